@@ -1,0 +1,149 @@
+"""A 3D image and its conversions."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from volmotion.arrays import FloatArray
+from volmotion.errors import InputError, import_extra
+from volmotion.geometry.grid import Grid
+
+RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
+NIFTI_UNITS_MM = {"meter": 1000.0, "mm": 1.0, "micron": 0.001, "unknown": 1.0}
+# The qform cannot hold shear and both forms are float32, so they may differ by this much in good files.
+FORM_CONFLICT_VOXELS = 0.5
+
+
+def checked_pixels(array: np.ndarray, grid: Grid) -> np.ndarray:
+    """The array as contiguous float32, or bool for a mask, after checking it against its grid."""
+    array = np.asarray(array)
+    if array.shape != grid.shape:
+        raise InputError(f"The array has shape {array.shape} but its grid has {grid.shape}, as (z, y, x).")
+    if array.dtype.kind not in "buif":
+        raise InputError(f"The voxels are of type {array.dtype}. Give real numbers, such as the magnitude.")
+    return np.require(array, bool if array.dtype == bool else np.float32, ["C", "W", "E"])
+
+
+def nifti_grid(image: Any) -> Grid:
+    """The grid of the first three axes of a nibabel NIfTI image."""
+    shape = (*image.shape, 1, 1)[2::-1]
+    header = image.header
+    to_lps_mm = RAS_TO_LPS * [*[NIFTI_UNITS_MM[header.get_xyzt_units()[0]]] * 3, 1.0]
+    forms = header.get_sform(coded=True), header.get_qform(coded=True)
+    grids = [Grid(shape, to_lps_mm @ affine) for affine, code in forms if code]
+    if not grids:
+        raise InputError(
+            "The header has neither a qform nor an sform, so its place in the patient is unknown."
+        )
+    sform, qform = grids[0], grids[-1]
+    ends = np.indices((2, 2, 2)).reshape(3, -1).T * (sform.size - 1)
+    if np.abs(sform.to_index(qform.to_world(ends)) - ends).max() > FORM_CONFLICT_VOXELS:
+        raise InputError("The header's qform and sform disagree. Set both to the right geometry.")
+    return sform
+
+
+def nifti_image(array: np.ndarray, grid: Grid) -> Any:
+    """A nibabel image, with both forms set, of an array whose first axes are x, y, z."""
+    import nibabel
+
+    image = nibabel.Nifti1Image(array, None)
+    image.set_sform(RAS_TO_LPS @ grid.affine, code="scanner")
+    image.set_qform(RAS_TO_LPS @ grid.affine, code="scanner")
+    image.header.set_xyzt_units("mm", "sec")
+    return image
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Volume:
+    """A (z, y, x) array on a grid: float32 for an image, bool for a mask."""
+
+    array: np.ndarray
+    grid: Grid
+
+    def __post_init__(self) -> None:
+        array = checked_pixels(self.array, self.grid)
+        if not (np.isfinite(array.min()) and np.isfinite(array.max())):
+            n_bad = np.count_nonzero(~np.isfinite(array))
+            raise InputError(f"{n_bad} voxels are NaN or infinite. Replace them, for example with 0.")
+        object.__setattr__(self, "array", array)
+
+    def __repr__(self) -> str:
+        return f"Volume({self.grid}, {self.array.dtype})"
+
+    @property
+    def is_mask(self) -> bool:
+        return self.array.dtype == bool
+
+    @property
+    def centroid_mm(self) -> FloatArray:
+        """The centre of a mask, or an image's centre of mass."""
+        total = self.array.sum(dtype=np.float64)
+        if total == 0:
+            raise InputError("An empty mask has no centre.")
+        profiles = (self.array.sum(axis=others, dtype=np.float64) for others in ((0, 1), (0, 2), (1, 2)))
+        return self.grid.to_world([profile @ np.arange(len(profile)) / total for profile in profiles])
+
+    @property
+    def _numbers(self) -> np.ndarray:
+        return self.array.view(np.uint8) if self.is_mask else self.array
+
+    @classmethod
+    def from_sitk(cls, image: Any) -> Self:
+        import SimpleITK as sitk
+
+        grid = Grid.from_sitk(image)
+        if image.GetNumberOfComponentsPerPixel() != 1:
+            raise InputError(
+                f"The image has {image.GetNumberOfComponentsPerPixel()} values per voxel, not one."
+            )
+        return cls(sitk.GetArrayFromImage(image), grid)
+
+    def to_sitk(self) -> Any:
+        return self.grid.sitk_image(self._numbers)
+
+    @classmethod
+    def from_nibabel(cls, image: Any) -> Self:
+        grid = nifti_grid(image)
+        if np.prod(image.shape) != grid.n_voxels:
+            raise InputError(f"Expected one 3D image, but this one has shape {image.shape}.")
+        return cls(np.asanyarray(image.dataobj).T.reshape(grid.shape), grid)
+
+    def to_nibabel(self) -> Any:
+        return nifti_image(self._numbers.T, self.grid)
+
+    @classmethod
+    def from_ants(cls, image: Any) -> Self:
+        array = image.numpy().T
+        if array.ndim != 3:
+            raise InputError(f"Expected one 3D image, but this one has shape {array.shape[::-1]}.")
+        axes = {"spacing_mm": image.spacing, "origin_mm": image.origin, "direction": image.direction}
+        return cls(array, Grid.from_axes(array.shape, **axes))
+
+    def to_ants(self) -> Any:
+        return import_extra("ants", extra="ants").from_numpy(
+            self._numbers.T,
+            origin=self.grid.origin_mm.tolist(),
+            spacing=self.grid.spacing_mm.tolist(),
+            direction=self.grid.direction,
+        )
+
+    @classmethod
+    def from_pyvista(cls, image: Any) -> Self:
+        """The active point scalars of a `pyvista.ImageData`."""
+        values = image.point_data.active_scalars
+        if values is None or values.ndim != 1:
+            raise InputError("The ImageData has no active point scalars with one value per point.")
+        axes = {"spacing_mm": image.spacing, "origin_mm": image.origin, "direction": image.direction_matrix}
+        grid = Grid.from_axes(image.dimensions[::-1], **axes)
+        return cls(np.array(values).reshape(grid.shape), grid)
+
+    def to_pyvista(self) -> Any:
+        image = import_extra("pyvista", extra="pyvista").ImageData(
+            dimensions=self.grid.size,
+            spacing=self.grid.spacing_mm,
+            origin=self.grid.origin_mm,
+            direction_matrix=self.grid.direction,
+        )
+        image.point_data["values"] = self._numbers.ravel()
+        return image
