@@ -1,0 +1,23 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from volmotion.geometry import Grid
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    folder = os.environ.get("VOLMOTION_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("needs real data: set VOLMOTION_DATA")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def oblique_grid():
+    """Unequal sides and spacings on tilted axes, so that no swap of axes can hide."""
+    direction = Rotation.from_euler("xyz", [20, -35, 50], degrees=True).as_matrix()
+    return Grid.from_axes((30, 44, 52), spacing_mm=(1.8, 2.2, 3.0), origin_mm=(-40, 25, 110), direction=direction)
