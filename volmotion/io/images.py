@@ -1,0 +1,60 @@
+"""Single volumes and displacement fields as files."""
+
+from pathlib import Path
+
+import numpy as np
+
+from volmotion.arrays import FloatArray
+from volmotion.errors import InputError, blame
+from volmotion.geometry import Grid, Volume
+from volmotion.io.formats import open_image, write_image
+from volmotion.io.stored import VoxelReader
+
+
+def read_volume(path: str | Path) -> Volume:
+    """One 3D image, as float32."""
+    image = open_image(path)
+    if image.n_volumes != 1:
+        raise InputError(f"{path} holds {image.contents}, but one 3D image is needed. Give a 3D file.")
+    array = VoxelReader(image).read(0)
+    with blame(path):
+        return Volume(array, image.grid)
+
+
+def write_volume(volume: Volume, path: str | Path, *, overwrite: bool = False) -> None:
+    """The suffix picks the format. Images are written as float32 and masks as uint8."""
+    array = volume.array.view(np.uint8) if volume.is_mask else volume.array
+    write_image(array, volume.grid, path, overwrite=overwrite)
+
+
+def read_vectors(path: str | Path) -> tuple[FloatArray, Grid]:
+    """An ITK displacement field: (z, y, x, 3) float32 in LPS mm, and its grid."""
+    image = open_image(path)
+    if not image.is_vector or image.n_volumes != 3:
+        raise InputError(
+            f"{path} holds {image.contents}, not a displacement field. "
+            "Give a vector image of three components, as ITK writes it."
+        )
+    if image.vector_signs is None:
+        raise InputError(
+            f"{path} does not say that its vectors are displacements in LPS or RAS mm. "
+            "Save it as an ITK displacement field."
+        )
+    reader = VoxelReader(image)
+    vectors = np.empty((*image.grid.shape, 3), np.float32)
+    for axis, sign in enumerate(image.vector_signs):
+        vectors[..., axis] = reader.read(axis)
+        vectors[..., axis] *= sign
+    if not np.isfinite(vectors).all():
+        raise InputError(f"{path}: Some vectors are NaN or infinite. Compute the field again.")
+    return vectors, image.grid
+
+
+def write_vectors(vectors_mm: FloatArray, grid: Grid, path: str | Path, *, overwrite: bool = False) -> None:
+    """Write (z, y, x, 3) LPS vectors as an ITK displacement field, in float32."""
+    vectors = np.asarray(vectors_mm, dtype=np.float32)
+    if vectors.shape != (*grid.shape, 3):
+        raise InputError(f"{path}: The vectors have shape {vectors.shape}. Give {(*grid.shape, 3)}.")
+    if not np.isfinite(vectors).all():
+        raise InputError(f"{path}: Some vectors are NaN or infinite. Compute the field again.")
+    write_image(vectors, grid, path, overwrite=overwrite)
