@@ -102,6 +102,10 @@ def _paint_wall(canvas: _Canvas, torso: Torso) -> np.ndarray:
     canvas.paint(box, np.maximum(cage - muscle_mm + 0.8 * canvas.coarse, hidden), tissues.MUSCLE)
     fascia = np.abs(cage - 0.65 * muscle_mm + 1.5 * canvas.coarse) + 0.5 + 0.4 * canvas.fine
     canvas.paint(box, fascia, tissues.FAT)
+    # Where the coarse texture changes sign, sheets of fat run through muscle and sheets of fibre through fat.
+    sheets = 5 * np.abs(canvas.coarse) + 0.9 + 0.3 * canvas.fine
+    canvas.paint(box, np.maximum(sheets, np.maximum(cage - muscle_mm, hidden)), tissues.FAT)
+    canvas.paint(box, np.maximum(sheets, np.maximum(muscle_mm - cage, skin + 2)), tissues.MUSCLE)
     canvas.paint_bone(box, torso.ribs(*at))
 
     box, at = canvas.region((-60, 0, LOW_MM[2]), (60, HIGH_MM[1], HIGH_MM[2]))
@@ -137,6 +141,8 @@ def _paint_abdomen(canvas: _Canvas, organs: Organs) -> None:
     canvas.paint(box, abdomen, tissues.MUSCLE)
     canvas.paint(box, abdomen + DIAPHRAGM_THICKNESS_MM + 1, tissues.VISCERAL_FAT)
     bowel = np.maximum(canvas.tubes(organs.bowel)[box], 3 - np.minimum(liver, kidneys))
+    bowel = np.maximum(bowel, abdomen + DIAPHRAGM_THICKNESS_MM + 2)
+    canvas.paint(box, np.maximum(np.minimum(liver, kidneys) - 1.5, abdomen + 2), tissues.CAPSULE)
     canvas.paint(box, bowel, tissues.GUT_WALL)
     canvas.paint(box, bowel + 3.5 + canvas.fine[box], tissues.GUT_CONTENT)
     canvas.paint(box, kidneys, tissues.KIDNEY_CORTEX)
@@ -144,10 +150,14 @@ def _paint_abdomen(canvas: _Canvas, organs: Organs) -> None:
     canvas.paint(box, np.maximum(kidneys - 2, organs.kidney(*at, sinus=True)), tissues.VISCERAL_FAT)
     canvas.paint(box, liver, tissues.LIVER)
     canvas.paint(box, np.maximum(canvas.tubes(organs.liver_vessels)[box], liver), tissues.BLOOD)
+
+    box, at = canvas.region((-45, -40, LOW_MM[2]), (5, 30, 30))
     canvas.paint(box, organs.cava(*at), tissues.BLOOD)
 
-    box, at = canvas.around(organs.spleen_mm, 54)
-    canvas.paint(box, organs.spleen(*at), tissues.SPLEEN)
+    box, at = canvas.around(organs.spleen_mm, 56)
+    spleen = organs.spleen(*at)
+    canvas.paint(box, spleen - 1.5, tissues.CAPSULE)
+    canvas.paint(box, spleen, tissues.SPLEEN)
     box, at = canvas.around(organs.stomach_mm, 56)
     stomach = organs.stomach(*at)
     canvas.paint(box, stomach, tissues.GUT_WALL)

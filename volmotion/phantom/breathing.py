@@ -13,8 +13,9 @@ from volmotion.errors import InputError
 from volmotion.phantom.checks import require_between, require_positive, require_whole
 from volmotion.phantom.pose import MAX_DEPTH, MAX_FLOW, MIN_DEPTH, USUAL_CHEST, Pose
 
-# A sinusoidal breath of depth 1 and 4 s changes depth at most this fast, which is a flow of 1.
-UNIT_FLOW_PER_S = np.pi / 4
+USUAL_PERIOD_S = 4.0
+# A sinusoidal breath of depth 1 and that period changes depth at most this fast, which is a flow of 1.
+UNIT_FLOW_PER_S = np.pi / USUAL_PERIOD_S
 # Flow is the slope over this much time either side, so that noise in a trace does not shake the organs.
 FLOW_WINDOW_S = 0.2
 # A trace is scaled in stretches that hold about two breaths, so that its drift does not count as depth.
@@ -132,10 +133,12 @@ class Breathing:
 
 
 def regular_cycle(n_phases: int) -> list[Pose]:
-    """Poses at equal times through a 4 s breath, from rest. Depth is 1 halfway."""
+    """Poses at equal times through a usual breath, from rest. Depth is 1 halfway."""
     require_whole(1, n_phases=n_phases)
     phases = np.arange(n_phases) / n_phases
-    step = FLOW_WINDOW_S / 4
-    before, depths, after = (breath(np.abs(phases + d), inhale_share=0.5) for d in (-step, 0, step))
+    step = FLOW_WINDOW_S / USUAL_PERIOD_S
+    # The breath is symmetric, so only the distance to the nearest exhale counts.
+    from_exhale = (np.abs(phases + d - np.rint(phases + d)) for d in (-step, 0, step))
+    before, depths, after = (breath(phase, inhale_share=0.5) for phase in from_exhale)
     flows = (after - before) / (2 * FLOW_WINDOW_S) / UNIT_FLOW_PER_S
     return [Pose(depth, flow) for depth, flow in zip(depths, flows, strict=True)]

@@ -31,15 +31,23 @@ FULL_MOTION_Z_MM = (-50.0, -20.0)
 PELVIS_Z_MM = -380.0
 # The wall lifts only in front of the spine.
 STILL_BEHIND_Y_MM, FRONT_Y_MM = 25.0, -130.0
+# The wall trails the diaphragm by this much depth per unit of flow, which is about 0.13 s.
+WALL_LAG = 0.1
+# For each mm that it lifts, the wall widens by this share, and in chest breathing rises by this many mm.
+WIDENING_PER_MM, RIB_RISE = 0.002, 0.4
+# Going from pure belly to pure chest breathing takes this share of its usual travel off the diaphragm.
+CHEST_RELIEF = 0.6
 # Motion across the cavity levels off at these, as x and y, which keeps tissue from folding against the wall.
 CROSSWISE_LIMIT_MM = (7.0, 14.0)
+# The diaphragm levels off at about its full excursion, which keeps the lungs from folding.
+DESCENT_LIMIT_MM = 85.0
 TOLERANCE_MM = 1e-7
 MAX_ITERATIONS = 500
 
 
 @dataclass(frozen=True)
 class RestPlaces:
-    """Where points were at rest, if they are in the wall and if they are in the cavity, and which they are."""
+    """Where points were at rest, as wall and as organs. The sign of the distance says which holds."""
 
     wall: Coordinates
     organs: Coordinates
@@ -106,12 +114,12 @@ class Motion:
     def _lower_wall(self, at: Coordinates, pose: Pose) -> Coordinates:
         """The chest or the belly lifts and widens, and carries the organs behind it along."""
         x, y, z = at
+        # Shares of the subject's lift. The belly moves a little even in pure chest breathing.
         belly, chest = 1.4 * (1 - pose.chest) + 0.2, 1.8 * pose.chest
-        # The wall trails the diaphragm.
-        lift_mm = self.lift_mm * (pose.depth - 0.1 * pose.flow)
+        lift_mm = self.lift_mm * (pose.depth - WALL_LAG * pose.flow)
         front = ramp(y, STILL_BEHIND_Y_MM, FRONT_Y_MM)
         lift = front * (lift_mm * belly + lift_mm * (chest - belly) * ramp(z, -110, 30))
-        return x - 0.002 * x * lift, y + lift, z - 0.4 * pose.chest * lift
+        return x - WIDENING_PER_MM * x * lift, y + lift, z - RIB_RISE * pose.chest * lift
 
     def _slide_back(self, at: Coordinates, pose: Pose) -> tuple[Coordinates, Field]:
         """Also gives the section level of the points, which the slide preserves at the wall."""
@@ -121,7 +129,7 @@ class Motion:
         level = section_level(x / self.torso.width, y / self.torso.thickness)
         reach = ramp(z, APEX_Z_MM, FULL_MOTION_Z_MM[1]) * ramp(z, PELVIS_Z_MM, FULL_MOTION_Z_MM[0])
 
-        depth = pose.depth * (1 - 0.6 * (pose.chest - USUAL_CHEST))
+        depth = pose.depth * (1 - CHEST_RELIEF * (pose.chest - USUAL_CHEST))
         gain_x, gain_y = self.gain_per_mm
         lag_x, lag_y = self.lag_per_mm
         # Gains are relative to the right dome, at x = -60 mm. Each region lags by its own amount.
@@ -132,7 +140,9 @@ class Motion:
             # This is sin(phase + travel) - sin(phase), which is zero at rest.
             height = 2 * RIPPLE_SHARE * float(np.sin(travel / 2))
             descent += height * np.cos(kx * x + ky * y + kz * z + (start + travel / 2))
-        rest_z = z + reach * (self.diaphragm_mm * descent - pose.drift_mm[2])
+        descent_mm = self.diaphragm_mm * descent - pose.drift_mm[2]
+        strain = (descent_mm * (1 / DESCENT_LIMIT_MM)) ** 2
+        rest_z = z + reach * descent_mm / np.sqrt(np.sqrt(1 + strain * strain))
 
         crosswise_mm = np.array(pose.drift_mm[:2])
         crosswise_mm[0] += self.sideways_mm * depth + 0.3 * self.hysteresis_mm * pose.flow

@@ -18,7 +18,9 @@ KIDNEY_TILT = 0.15
 JITTER_MM = 6.0
 # The box, as x, y, z, that holds every organ.
 LOW_MM, HIGH_MM = (-150.0, -105.0, -220.0), (150.0, 105.0, 170.0)
-N_CANDIDATES = 24_000
+# Random points in that box. Those in an organ are what its vessels grow towards.
+N_CANDIDATES = 36_000
+N_BOWEL_LOOPS = 26
 
 
 class Organs:
@@ -28,14 +30,16 @@ class Organs:
         self.torso = torso
 
         def near(x: float, y: float, z: float) -> list[float]:
-            place = [x * torso.width, y * torso.thickness, z] + rng.uniform(-JITTER_MM, JITTER_MM, 3)
+            place = np.array([x * torso.width, y * torso.thickness, z]) + rng.uniform(
+                -JITTER_MM, JITTER_MM, 3
+            )
             return list(place.tolist())
 
         self.right_dome, self.left_dome = near(-60, -8, 0), near(68, 0, -16)
         self.heart_mm, self.stomach_mm = near(22, -36, 22), near(58, -16, -68)
         self.spleen_mm = near(98, 42, -72)
         self.kidneys_mm = near(-66, 42, -146), near(68, 42, -134)
-        self.liver_tip_z_mm = rng.uniform(-180, -160)
+        self.liver_tip_z_mm = rng.uniform(-166, -152)
         self.lump_phases = rng.uniform(0, 2 * np.pi, 3).tolist()
 
         candidates = rng.uniform(LOW_MM, HIGH_MM, (N_CANDIDATES, 3))
@@ -53,9 +57,9 @@ class Organs:
         self.lung_vessels = [
             segment
             for side in (-1, 1)
-            for segment in grow_tree(np.array(near(side * 26, 6, 68)), lungs[side * lungs[:, 0] > 0][:500], 7)
+            for segment in grow_tree(np.array(near(side * 26, 6, 68)), lungs[side * lungs[:, 0] > 0], 7)
         ]
-        self.bowel = [segment for _ in range(14) for segment in _bowel_loop(rng)]
+        self.bowel = [segment for _ in range(N_BOWEL_LOOPS) for segment in _bowel_loop(rng)]
 
     def _lumps(self, x: Field, y: Field, z: Field) -> Field:
         """A few mm of smooth irregularity, so that no surface is a plane or an ellipsoid."""
@@ -80,7 +84,9 @@ class Organs:
     def lungs(self, x: Field, y: Field, z: Field) -> Field:
         side = np.abs(x)
         top = z - (APEX_Z_MM - 4) + (side - 52) ** 2 / 60 + (y - 15) ** 2 / 110
-        mediastinum = intersect(17 + self._lumps(x, y, z) - side, 4 - self.heart(x, y, z), 15)
+        mediastinum = intersect(
+            17 + self._lumps(x, y, z) - side, 4 - np.minimum(self.heart(x, y, z), self.cava(x, y, z)), 15
+        )
         return intersect(intersect(0.7 * top, mediastinum, 20), -self.abdomen(x, y, z), 5)
 
     def kidney(self, x: Field, y: Field, z: Field, *, sinus: bool = False) -> Field:
@@ -128,7 +134,9 @@ class Organs:
         return ellipsoid((x, y, z), self.tumour_mm, self.tumour_radii_mm) + lobes
 
     def cava(self, x: Field, y: Field, z: Field) -> Field:
-        return np.maximum(length(x + 27, y - 12 + 0.04 * z) - 9.5, z - 20)
+        """It runs up beside the spine and turns forward into the heart."""
+        turn = ramp(z, -45, 35)
+        return intersect(length(x + 27 - 16 * turn, y - 14 + 34 * turn) - 9.5, z - 25, 8)
 
     def branchings(self, tree: list[Segment], organ: Shape, n: int) -> Points:
         """`n` forks of thick vessels that are well inside an organ, clear of the tumour and far apart."""
@@ -146,7 +154,7 @@ class Organs:
 
 def _bowel_loop(rng: np.random.Generator) -> list[Segment]:
     """A tube that winds at random through the lower abdomen."""
-    low, high = np.array([-95, -68, -250]), np.array([110, 10, -105])
+    low, high = np.array([-95, -68, -250]), np.array([115, 15, -95])
     place, heading, radius_mm = rng.uniform(low, high), rng.standard_normal(3), rng.uniform(8, 14)
     segments = []
     for _ in range(16):

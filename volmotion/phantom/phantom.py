@@ -146,7 +146,7 @@ class Phantom:
         noise: float = FRAME_NOISE,
         shading: float = SHADING,
     ) -> Iterator[Frame]:
-        """Frames from the start of the breathing. Each tick of `rate_hz` has the next plane, or all planes."""
+        """Frames from the start of the breathing: at each tick of `rate_hz` the next plane, or all."""
         require_positive(duration_s=duration_s, rate_hz=rate_hz)
         _require_imaging(contrast, noise, shading)
         if not planes:
@@ -179,7 +179,7 @@ class Phantom:
         return {name: Volume(mask.reshape(grid.shape), grid) for name, mask in masks.items()}
 
     def landmarks(self) -> Landmarks:
-        """Points at rest: the tumour's centre, vessel forks in the liver and lungs, kidney poles, the wall."""
+        """Points at rest: the tumour's centre, forks of liver and lung vessels, kidney poles and ribs."""
         return find_landmarks(self._organs)
 
     def _image(
