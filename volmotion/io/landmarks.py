@@ -12,6 +12,7 @@ from volmotion.io.tables import new_table, read_table
 COORDINATES = ("x_mm", "y_mm", "z_mm")
 LANDMARK_COLUMNS = ("name", *COORDINATES)
 TRACK_COLUMNS = ("time_s", *LANDMARK_COLUMNS)
+TOTAL_NAMES = ("total", "sum")
 NOT_READ_YET = {".fcsv": "Slicer markups", ".pts": "A point list"}
 
 
@@ -23,8 +24,15 @@ def read_landmarks(path: str | Path) -> Landmarks:
         )
     refuse = {"time_s": "It has a time_s column, so it holds tracks. Give one position for each landmark."}
     table = read_table(path, texts=["name"], numbers=COORDINATES, refuse=refuse)
+    names, points_mm = table.texts["name"], np.column_stack([table.numbers[axis] for axis in COORDINATES])
     with blame(path):
-        return Landmarks(tuple(table.texts["name"]), np.column_stack(list(table.numbers.values())))
+        if names[-1].casefold() in TOTAL_NAMES and np.allclose(
+            points_mm[-1], points_mm[:-1].sum(axis=0), atol=0.1
+        ):
+            raise InputError(
+                f"Line {table.lines[-1]} is the sum of the rows above, not a landmark. Delete it."
+            )
+        return Landmarks(tuple(names), points_mm)
 
 
 def write_landmarks(landmarks: Landmarks, path: str | Path, *, overwrite: bool = False) -> None:

@@ -37,7 +37,10 @@ class NumberParser:
         text = "\n".join(cells)
         plain = cells
         if any(mark in text for mark in ",' ") or not text.isascii() or text.count("\n") >= len(cells):
-            text = "\n".join(" ".join(cell.split()) for cell in cells).replace(MINUS_SIGN, "-")
+            # A column named x_mm may have "12.5 mm" typed in it, but no other unit.
+            unit = f" {column.rpartition('_')[2]}"
+            text = "\n".join(" ".join(cell.split()).removesuffix(unit) for cell in cells)
+            text = text.replace(MINUS_SIGN, "-")
             text = GROUPED.sub(lambda match: match[0].replace(match["group"], ""), text)
             plain = text.replace(",", ".").split("\n")
         for mark in ".,":

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TextIO
 
 import numpy as np
+from numpy.typing import NDArray
 
 from volmotion.arrays import FloatArray
 from volmotion.errors import InputError
@@ -33,7 +34,7 @@ FORMULA = re.compile(r"'*\s*[=+\-@]")
 class Table:
     """The columns that were asked for, and the line of the file on which each row ends."""
 
-    numbers: dict[str, FloatArray]
+    numbers: dict[str, NDArray[np.float64]]
     texts: dict[str, list[str]]
     lines: np.ndarray
 
@@ -189,7 +190,7 @@ def _parse_texts(cells: list[str], lines: list[int], column: str) -> list[str]:
     # Names repeat on thousands of rows, so each is cleaned once and shared.
     cleaned = {}
     for cell in dict.fromkeys(cells):
-        text = cell.strip()
+        text = cell.replace("\N{NO-BREAK SPACE}", " ").replace("\0", "").strip()
         if not text:
             raise InputError(
                 f"Line {lines[cells.index(cell)]} has no {column}. Fill it in, or delete the row."
