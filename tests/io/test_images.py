@@ -236,6 +236,24 @@ def test_refused_writes_leave_nothing(tmp_path, small_grid, noise, refused):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_running_out_of_space_is_reported_and_leaves_nothing(
+    tmp_path, oblique_grid, noise, refused, capfd, suffix
+):
+    resource = pytest.importorskip("resource")
+    volume = Volume(noise(*oblique_grid.shape), oblique_grid)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, limits[1]))
+    try:
+        refused(lambda: write_volume(volume, tmp_path / f"a{suffix}"), f"a{suffix}", "free space")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    if suffix == ".mha":
+        # ITK's writer prints a line of its own, which cannot be switched off.
+        capfd.readouterr()
+    assert not list(tmp_path.iterdir())
+
+
 def test_importing_the_readers_loads_no_image_library():
     code = "import sys, volmotion.io.describe; assert not {'SimpleITK', 'nibabel'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

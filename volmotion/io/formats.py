@@ -94,4 +94,7 @@ def write_image(
     if entry is None:
         raise InputError(f"{path}: Images are not written with this suffix. Use one of {', '.join(WRITTEN)}.")
     with new_file(path, overwrite=overwrite) as temporary, blame(path):
-        import_module(entry.module).write(temporary, array, grid, timing)
+        try:
+            import_module(entry.module).write(temporary, array, grid, timing)
+        except OSError as error:
+            raise InputError(f"It cannot be written: {error.strerror}. Check the free space.") from None

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
-from volmotion.arrays import FloatArray
 from volmotion.errors import InputError
 
 MINUS_SIGN = "\N{MINUS SIGN}"
@@ -33,7 +33,7 @@ class NumberParser:
         self._comma_is_decimal = comma_is_decimal
         self._first: dict[str, _Sighting] = {}
 
-    def parse(self, cells: Sequence[str], lines: Sequence[int], column: str) -> FloatArray:
+    def parse(self, cells: Sequence[str], lines: Sequence[int], column: str) -> NDArray[np.float64]:
         text = "\n".join(cells)
         plain = cells
         if any(mark in text for mark in ",' ") or not text.isascii() or text.count("\n") >= len(cells):

@@ -13,7 +13,6 @@ from typing import TextIO
 import numpy as np
 from numpy.typing import NDArray
 
-from volmotion.arrays import FloatArray
 from volmotion.errors import InputError
 from volmotion.io.atomic import new_file
 from volmotion.io.numerals import NumberParser
@@ -63,7 +62,7 @@ def read_table(
             if _key(column) in header.keys:
                 raise InputError(message)
         parser = NumberParser(comma_is_decimal=header.delimiter == ";")
-        number_parts: dict[str, list[FloatArray]] = {column: [] for column in numbers}
+        number_parts: dict[str, list[NDArray[np.float64]]] = {column: [] for column in numbers}
         text_columns: dict[str, list[str]] = {column: [] for column in texts}
         line_parts = []
         for rows, lines in _chunks(file, header):
