@@ -123,6 +123,11 @@ class Grid:
         """The centre of every voxel, (n_voxels, 3), in array order."""
         return self.to_world(np.indices(self.shape).reshape(3, -1)[::-1].T)
 
+    @cached_property
+    def row_starts_mm(self) -> Points:
+        """The centre of the first voxel of each row, (z, y, 3)."""
+        return self.window(start=0, step=1, size=(1, *self.size[1:])).points().reshape(*self.shape[:2], 3)
+
     def contains(self, points_mm: ArrayLike, *, margin_mm: float = 0.0) -> BoolArray:
         """Which points lie in a voxel, or within a margin of one."""
         reach = self.size / 2 + margin_mm / self.spacing_mm + 1e-6
@@ -137,7 +142,7 @@ class Grid:
 
     def nodes(self, stride: ArrayLike) -> "Grid":
         """A control grid with a node on every `stride`-th voxel, reaching at least to the last one."""
-        return self.window(start=0, step=stride, size=np.ceil((self.size - 1) / np.asarray(stride)) + 1)
+        return self.window(start=0, step=stride, size=np.ceil((self.size - 1) / stride - 1e-6) + 1)
 
     def difference(self, other: "Grid") -> str | None:
         """How this grid differs from another, as a phrase that starts with "has", or None."""

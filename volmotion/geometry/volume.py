@@ -27,11 +27,11 @@ def checked_pixels(array: np.ndarray, grid: Grid) -> np.ndarray:
 
 def nifti_grid(image: Any) -> Grid:
     """The grid of the first three axes of a nibabel NIfTI image."""
-    shape = (*image.shape, 1, 1)[2::-1]
+    nx, ny, nz, *_ = *image.shape, 1, 1
     header = image.header
     to_lps_mm = RAS_TO_LPS * [*[NIFTI_UNITS_MM[header.get_xyzt_units()[0]]] * 3, 1.0]
     forms = header.get_sform(coded=True), header.get_qform(coded=True)
-    grids = [Grid(shape, to_lps_mm @ affine) for affine, code in forms if code]
+    grids = [Grid((nz, ny, nx), to_lps_mm @ affine) for affine, code in forms if code]
     if not grids:
         raise InputError(
             "The header has neither a qform nor an sform, so its place in the patient is unknown."
@@ -49,7 +49,9 @@ def nifti_image(array: np.ndarray, grid: Grid) -> Any:
 
     image = nibabel.Nifti1Image(array, None)
     image.set_sform(RAS_TO_LPS @ grid.affine, code="scanner")
-    image.set_qform(RAS_TO_LPS @ grid.affine, code="scanner")
+    # A qform cannot hold shear, so there it is written but marked as not to be used.
+    sheared = not np.allclose(grid.direction.T @ grid.direction, np.eye(3), atol=1e-4)
+    image.set_qform(RAS_TO_LPS @ grid.affine, code="unknown" if sheared else "scanner")
     image.header.set_xyzt_units("mm", "sec")
     return image
 
@@ -76,6 +78,11 @@ class Volume:
         return self.array.dtype == bool
 
     @property
+    def volume_ml(self) -> float:
+        """The volume of the non-zero voxels."""
+        return float(np.count_nonzero(self.array) * abs(np.linalg.det(self.grid.affine)) / 1000)
+
+    @property
     def centroid_mm(self) -> FloatArray:
         """The centre of a mask, or an image's centre of mass."""
         total = self.array.sum(dtype=np.float64)
@@ -83,6 +90,18 @@ class Volume:
             raise InputError("An empty mask has no centre.")
         profiles = (self.array.sum(axis=others, dtype=np.float64) for others in ((0, 1), (0, 2), (1, 2)))
         return self.grid.to_world([profile @ np.arange(len(profile)) / total for profile in profiles])
+
+    def cropped(self, *, margin: int = 0) -> "Volume":
+        """The smallest box around the non-zero voxels, with a margin in voxels where the grid has room."""
+        plane = self.array.max(axis=0)
+        used = [
+            np.flatnonzero(line)
+            for line in (plane.any(axis=0), plane.any(axis=1), self.array.any(axis=(1, 2)))
+        ]
+        low = np.maximum([line[0] - margin for line in used], 0)
+        high = np.minimum([line[-1] + 1 + margin for line in used], self.grid.size)
+        array = self.array[low[2] : high[2], low[1] : high[1], low[0] : high[0]]
+        return Volume(array, self.grid.window(start=low, step=1, size=high - low))
 
     @property
     def _numbers(self) -> np.ndarray:

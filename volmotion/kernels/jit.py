@@ -1,0 +1,31 @@
+"""How kernels are compiled.
+
+A kernel is a `serial` function for one slice, under a `parallel` loop that does nothing else: that compiles
+fastest, and no sum depends on the number of threads. Indices are unsigned, or the test for a negative
+index stops loops from vectorising.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import njit
+from numba.core.compiler import Compiler
+
+f32 = np.float32
+u32 = np.uint32
+u64 = np.uint64
+
+
+class _DistinctArrays(Compiler):  # type: ignore[misc]
+    """Tells LLVM that no output overlaps another argument, without which it cannot vectorise a gather."""
+
+    def define_pipelines(self) -> Any:
+        self.state.flags.noalias = True
+        return super().define_pipelines()
+
+
+_OPTIONS = {"fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+piece = njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+serial = njit(pipeline_class=_DistinctArrays, no_cpython_wrapper=True, **_OPTIONS)
+parallel = njit(parallel=True, cache=True, nogil=True, **_OPTIONS)
+single = njit(cache=True, nogil=True, **_OPTIONS)
