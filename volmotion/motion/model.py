@@ -1,0 +1,89 @@
+"""A patient's motion model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from volmotion.arrays import BoolArray, FloatArray
+from volmotion.errors import InputError
+from volmotion.geometry import Grid, Volume
+from volmotion.geometry.intensity import body_mask
+from volmotion.motion.basis import MotionBasis
+from volmotion.motion.shapes import N_SETUP_SHAPES, Shapes, organ_reach_mm
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MotionModel:
+    """A reference volume and the ways in which its tissue moves.
+
+    `modes_mm` is (n_modes, z, y, x, 3) on `nodes`, scaled to 1 mm RMS over the body. `phase_coefficients` is
+    (n_phases, n_modes), and is zero at `reference_phase`. Structures are masks on the reference's grid.
+    """
+
+    reference: Volume
+    nodes: Grid
+    modes_mm: FloatArray
+    shapes: Shapes
+    phase_coefficients: FloatArray
+    reference_phase: int
+    structures: Mapping[str, Volume] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        n_shapes = N_SETUP_SHAPES + len(self.shapes.sizes)
+        expected = {
+            "modes": (self.modes_mm, (self.n_modes, *self.nodes.shape, 3)),
+            "shapes": (self.shapes.values, (n_shapes, *self.nodes.shape)),
+            "shape sizes": (self.shapes.sizes, (n_shapes - N_SETUP_SHAPES,)),
+            "phase coefficients": (self.phase_coefficients, (self.n_phases, self.n_modes)),
+        }
+        for name, (array, shape) in expected.items():
+            if array.shape != shape or not array.size or not np.isfinite(array).all():
+                raise InputError(f"The model's {name} are not a finite array of shape {shape}.")
+        if not 0 <= self.reference_phase < self.n_phases:
+            raise InputError(f"The reference is phase {self.reference_phase} of only {self.n_phases}.")
+        require_structures(self.structures, self.reference.grid)
+
+    def __repr__(self) -> str:
+        return f"MotionModel({self.n_modes} modes from {self.n_phases} phases, {self.reference.grid})"
+
+    @property
+    def n_modes(self) -> int:
+        return len(self.modes_mm)
+
+    @property
+    def n_phases(self) -> int:
+        return len(self.phase_coefficients)
+
+    @property
+    def n_coefficients(self) -> int:
+        """One for each mode, then x, y, z for each shape."""
+        return self.n_modes + 3 * len(self.shapes.values)
+
+    @cached_property
+    def basis(self) -> MotionBasis:
+        return MotionBasis(self.modes_mm, self.shapes.values, self.nodes)
+
+    @cached_property
+    def body(self) -> BoolArray:
+        """Which nodes are in the patient."""
+        return body_mask(self.reference, self.nodes)
+
+    @cached_property
+    def full_breath(self) -> float:
+        """The range of the first coefficient in the scan."""
+        return float(np.ptp(self.phase_coefficients[:, 0]))
+
+    @cached_property
+    def breath_mm(self) -> float:
+        """How far the organs move in the scan."""
+        return self.full_breath * organ_reach_mm(self.modes_mm[0], self.body)
+
+
+def require_structures(structures: Mapping[str, Volume], grid: Grid) -> None:
+    for name, mask in structures.items():
+        if difference := mask.grid.difference(grid):
+            raise InputError(f"The structure {name!r} {difference}. Give it on the grid of the scan.")
+        if not mask.is_mask or not mask.array.any():
+            raise InputError(f"The structure {name!r} must be a bool mask with at least one voxel set.")

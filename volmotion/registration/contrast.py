@@ -1,0 +1,46 @@
+"""An image at several resolutions, as local contrast that ignores gain and coil shading."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from volmotion.arrays import FloatArray
+from volmotion.geometry import Grid, Volume
+from volmotion.geometry.intensity import unit_range
+from volmotion.geometry.pyramid import coarser
+from volmotion.kernels.smooth import blur
+
+DENOISE_VOXELS = 0.6
+WINDOW_VOXELS = 0.92
+# Thick slices are each normalised more on their own, as their brightness differs with inflow and sorting.
+THICK_AXIS_POWER = 0.4
+# As a share of the intensity range. Fainter detail than this is noise, and is not blown up.
+CONTRAST_FLOOR = 0.015
+
+
+@dataclass(frozen=True, eq=False)
+class Contrast:
+    array: FloatArray
+    grid: Grid
+
+
+def local_contrast(array: FloatArray, grid: Grid) -> Contrast:
+    """The image less its local mean, over its local deviation."""
+    window = WINDOW_VOXELS * (grid.spacing_mm.min() / grid.spacing_mm) ** THICK_AXIS_POWER
+    detail = blur(array, DENOISE_VOXELS)
+    detail -= blur(detail, window)
+    deviation = blur(detail * detail, window)
+    deviation += np.float32(CONTRAST_FLOOR**2)
+    detail /= np.sqrt(deviation, out=deviation)
+    return Contrast(detail, grid)
+
+
+def contrast_pyramid(volume: Volume, voxels_mm: Sequence[float]) -> list[Contrast]:
+    """One image for each voxel size, given from coarse to fine."""
+    array, grid = unit_range(volume.array), volume.grid
+    levels: list[Contrast] = []
+    for voxel_mm in reversed(voxels_mm):
+        array, grid = coarser(array, grid, voxel_mm)
+        levels.append(levels[-1] if levels and levels[-1].grid is grid else local_contrast(array, grid))
+    return levels[::-1]

@@ -1,0 +1,32 @@
+"""What every registration engine does, and the engines by name."""
+
+from importlib import import_module
+from typing import Protocol
+
+from volmotion.errors import InputError
+from volmotion.geometry import Deformation, Volume
+
+# Named rather than imported, as some take seconds to load.
+ENGINES = {
+    "native": "volmotion.registration.native:NativeEngine",
+}
+
+
+class Engine(Protocol):
+    """Registers any number of moving volumes to the one fixed volume that it was made with."""
+
+    def register(self, moving: Volume) -> Deformation:
+        """The motion that carries points of the fixed volume to the moving one."""
+        ...
+
+
+def make_engine(name: str, fixed: Volume) -> Engine:
+    if name not in ENGINES:
+        raise InputError(f"There is no engine named {name!r}. Choose from {', '.join(ENGINES)}.")
+    module, _, class_name = ENGINES[name].partition(":")
+    return getattr(import_module(module), class_name)(fixed)
+
+
+def register(fixed: Volume, moving: Volume, *, engine: str = "native") -> Deformation:
+    """The deformation that carries points of `fixed` to `moving`. The two may have different grids."""
+    return make_engine(engine, fixed).register(moving)

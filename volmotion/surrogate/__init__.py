@@ -1,0 +1,6 @@
+"""From cine frames to a model's coefficients."""
+
+from volmotion.surrogate.belief import Belief
+from volmotion.surrogate.extractor import Estimate, Extractor, ImageExtractor, estimate_motion
+
+__all__ = ["Belief", "Estimate", "Extractor", "ImageExtractor", "estimate_motion"]
