@@ -6,6 +6,8 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from volmotion.geometry import Grid
+from volmotion.motion import fit_subject_model
+from volmotion.phantom import Phantom
 
 
 @pytest.fixture(scope="session")
@@ -20,4 +22,22 @@ def data_dir():
 def oblique_grid():
     """Unequal sides and spacings on tilted axes, so that no swap of axes can hide."""
     direction = Rotation.from_euler("xyz", [20, -35, 50], degrees=True).as_matrix()
-    return Grid.from_axes((30, 44, 52), spacing_mm=(1.8, 2.2, 3.0), origin_mm=(-40, 25, 110), direction=direction)
+    return Grid.from_axes(
+        (30, 44, 52), spacing_mm=(1.8, 2.2, 3.0), origin_mm=(-40, 25, 110), direction=direction
+    )
+
+
+@pytest.fixture(scope="session")
+def phantom():
+    return Phantom(0)
+
+
+@pytest.fixture(scope="session")
+def phantom_scan(phantom):
+    return phantom.scan(4, phantom.grid((48, 64, 80)))
+
+
+@pytest.fixture(scope="session")
+def phantom_model(phantom, phantom_scan):
+    tumour = phantom.masks(grid=phantom_scan[0].grid)["tumour"]
+    return fit_subject_model(phantom_scan, structures={"tumour": tumour})
