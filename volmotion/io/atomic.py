@@ -3,8 +3,9 @@
 import re
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain, count
 from pathlib import Path
 
 from volmotion.errors import InputError
@@ -19,6 +20,23 @@ def safe_name(text: str) -> str:
     name = re.sub(r"[^\w.+-]+", "_", text).encode()[:MAX_NAME_BYTES].decode(errors="ignore")
     name = name.lstrip("._-").rstrip("._") or "unnamed"
     return f"_{name}" if WINDOWS_DEVICE.match(name) else name
+
+
+def distinct_names(texts: Iterable[str]) -> dict[str, str]:
+    """A safe name for each text. No two are equal, even on systems that ignore case."""
+    names: dict[str, str] = {}
+    for text in texts:
+        taken, stem = {name.casefold() for name in names.values()}, safe_name(text)
+        candidates = chain([stem], (f"{stem}-{number}" for number in count(2)))
+        names[text] = next(name for name in candidates if name.casefold() not in taken)
+    return names
+
+
+def require_apart(output: Path, inputs: Iterable[Path | None]) -> None:
+    """Refuse an output that would replace something that the job reads."""
+    for path in inputs:
+        if path is not None and path.exists() and path.resolve().is_relative_to(output.resolve()):
+            raise InputError(f"Writing {output} would replace the input {path}. Choose another name.")
 
 
 @contextmanager

@@ -1,5 +1,7 @@
 """What a file or folder holds, and how it will be read."""
 
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -13,17 +15,19 @@ from volmotion.io.folders import list_folder
 from volmotion.io.formats import format_name, open_image
 from volmotion.io.images import read_vectors
 from volmotion.io.landmarks import LANDMARK_COLUMNS, NOT_READ_YET, read_landmarks, read_tracks
+from volmotion.io.model_file import is_model_file, load_model
+from volmotion.io.run_folder import RUN_FILE, read_run
 from volmotion.io.scan import read_scan
 from volmotion.io.stored import StoredImage, VoxelReader, reading
 from volmotion.io.structures import mask_labels, read_structures
 from volmotion.io.tables import has_column
+from volmotion.motion import MotionModel
 
-Kind = Literal["volume", "mask", "scan", "cine", "field", "landmarks", "tracks"]
+Kind = Literal["volume", "mask", "scan", "cine", "field", "landmarks", "tracks", "model", "run"]
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 PLANE_NAMES = ("sagittal", "coronal", "axial")
 # Planes set by hand on the console are a few degrees off, and still go by the plain name.
 OBLIQUE_DEGREES = 10.0
-MM3_PER_ML = 1000.0
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,10 @@ def describe(path: str | Path) -> Description:
     path = Path(path)
     with reading(path):
         path.stat()
+    if (path / RUN_FILE).exists():
+        return _run(path)
+    if is_model_file(path):
+        return Description("model", _model_facts(load_model(path)))
     if path.is_dir():
         listing = list_folder(path)
         description = _images([open_image(file) for file in listing.images], path)
@@ -88,16 +96,41 @@ def _volume(image: StoredImage) -> Description:
 
 
 def _masks(path: Path, grid: Grid) -> Description:
-    voxel_ml = abs(float(np.linalg.det(grid.affine))) / MM3_PER_ML
-    structures = [
-        {
-            "name": name,
-            "volume_ml": int(mask.array.sum()) * voxel_ml,
-            "centroid_mm": mask.centroid_mm.tolist(),
-        }
-        for name, mask in read_structures(path, grid=grid).items()
-    ]
+    structures = _structure_facts(read_structures(path, grid=grid))
     return Description("mask", {**_grid_facts(grid), "structures": structures})
+
+
+def _structure_facts(structures: Mapping[str, Volume]) -> list[dict[str, Any]]:
+    return [
+        {"name": name, "volume_ml": mask.volume_ml, "centroid_mm": mask.centroid_mm.tolist()}
+        for name, mask in structures.items()
+    ]
+
+
+def _model_facts(model: MotionModel) -> dict[str, Any]:
+    return {
+        **_grid_facts(model.reference.grid),
+        "n_phases": model.n_phases,
+        "reference_phase": model.reference_phase,
+        "n_modes": model.n_modes,
+        "breath_mm": model.breath_mm,
+        "structures": _structure_facts(model.structures),
+    }
+
+
+def _run(path: Path) -> Description:
+    run = read_run(path)
+    facts = {
+        "horizon_s": run.settings.horizon_s,
+        "forecaster": run.settings.forecaster,
+        "finished": run.finished,
+        "n_steps": len(run),
+        "statuses": dict(Counter(run.timeline.statuses.tolist())),
+        "times_s": [*run.timeline.times_s[:1].tolist(), *run.timeline.times_s[-1:].tolist()],
+        "names": list(run.targets.names),
+        "model": _model_facts(run.model),
+    }
+    return Description("run", facts)
 
 
 def _scan(path: Path) -> Description:

@@ -86,13 +86,19 @@ def open_image(path: str | Path) -> StoredImage:
     return image
 
 
+def written_format(path: str | Path) -> Format:
+    """The format in which an image of this name is written."""
+    entry = WRITTEN.get(image_suffix(Path(path)) or "")
+    if entry is None:
+        raise InputError(f"{path}: Images are not written with this suffix. Use one of {', '.join(WRITTEN)}.")
+    return entry
+
+
 def write_image(
     array: np.ndarray, grid: Grid, path: str | Path, *, overwrite: bool, timing: Timing | None = None
 ) -> None:
     """Write (z, y, x) scalars, (z, y, x, 3) vectors or, with a timing, (t, z, y, x) frames."""
-    entry = WRITTEN.get(image_suffix(Path(path)) or "")
-    if entry is None:
-        raise InputError(f"{path}: Images are not written with this suffix. Use one of {', '.join(WRITTEN)}.")
+    entry = written_format(path)
     with new_file(path, overwrite=overwrite) as temporary, blame(path):
         try:
             import_module(entry.module).write(temporary, array, grid, timing)

@@ -6,7 +6,7 @@ import numpy as np
 
 from volmotion.arrays import FloatArray
 from volmotion.errors import InputError, blame
-from volmotion.geometry import Grid, Volume
+from volmotion.geometry import Deformation, Grid, Volume
 from volmotion.io.formats import open_image, write_image
 from volmotion.io.stored import VoxelReader
 
@@ -25,6 +25,19 @@ def write_volume(volume: Volume, path: str | Path, *, overwrite: bool = False) -
     """The suffix picks the format. Images are written as float32 and masks as uint8."""
     array = volume.array.view(np.uint8) if volume.is_mask else volume.array
     write_image(array, volume.grid, path, overwrite=overwrite)
+
+
+def read_field(path: str | Path) -> Deformation:
+    """The deformation whose `warp` does what ITK does with this field; the reverse of `write_field`.
+
+    A registration's field pulls moving onto fixed, so its `inverse()` carries points of fixed to moving.
+    """
+    return Deformation.from_vectors(*read_vectors(path)).inverse()
+
+
+def write_field(deformation: Deformation, path: str | Path, *, overwrite: bool = False) -> None:
+    """Write the ITK field, on the deformation's target, that pulls an image of its source there."""
+    write_vectors(deformation.itk_field(), deformation.target, path, overwrite=overwrite)
 
 
 def read_vectors(path: str | Path) -> tuple[FloatArray, Grid]:

@@ -1,6 +1,6 @@
 """A 4D scan that stays on disk until a phase is needed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import overload
@@ -60,9 +60,15 @@ class Scan(Sequence[Volume]):
         return f"Scan({len(self)} volumes, {self.grid})"
 
 
-def read_scan(*paths: str | Path) -> Scan:
-    """One 4D file, a folder of 3D files in natural order, or 3D files in the order given."""
-    images = [open_image(path) for path in image_files(paths)]
+def read_scan(*paths: str | Path, without: Iterable[Path] = ()) -> Scan:
+    """One 4D file, a folder of 3D files in natural order, or 3D files in the order given.
+
+    `without` names files that lie among the phases but are something else, such as masks.
+    """
+    others = {path.resolve() for path in without}
+    images = [open_image(path) for path in image_files(paths) if path.resolve() not in others]
+    if not images:
+        raise InputError(f"{paths[0]} is given both as the scan and as a structure. Give it as one of them.")
     for image in images:
         if image.is_vector or 1 in image.grid.shape:
             raise InputError(f"{image.path} holds {image.contents}, not a 3D or 4D scan. Leave it out.")

@@ -45,6 +45,11 @@ def read_structures(*specs: str | Path, grid: Grid) -> dict[str, Volume]:
     return structures
 
 
+def structure_files(*specs: str | Path) -> list[Path]:
+    """The files that `read_structures` would read."""
+    return [path for spec in specs for path in image_files([_split(spec)[1]])]
+
+
 def mask_labels(array: np.ndarray) -> list[int]:
     """The labels, if the array looks like a mask or a label map rather than an image."""
     if array.min() != 0 or np.count_nonzero(array[..., 1:] != array[..., :-1]) > MAX_EDGE_SHARE * array.size:

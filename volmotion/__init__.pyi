@@ -1,0 +1,42 @@
+# The public names. Type checkers read this list, and so does lazy_loader at run time.
+from .errors import InputError as InputError
+from .evaluation import Evaluation as Evaluation
+from .evaluation import Targets as Targets
+from .evaluation import Tre as Tre
+from .evaluation import evaluate_steps as evaluate_steps
+from .evaluation import target_registration_error as target_registration_error
+from .forecast import make_forecaster as make_forecaster
+from .geometry import Deformation as Deformation
+from .geometry import Frame as Frame
+from .geometry import Grid as Grid
+from .geometry import Landmarks as Landmarks
+from .geometry import Track as Track
+from .geometry import Volume as Volume
+from .io.cine import read_cine as read_cine
+from .io.cine import write_cine as write_cine
+from .io.images import read_field as read_field
+from .io.images import read_volume as read_volume
+from .io.images import write_field as write_field
+from .io.images import write_volume as write_volume
+from .io.landmarks import read_landmarks as read_landmarks
+from .io.landmarks import read_tracks as read_tracks
+from .io.landmarks import write_landmarks as write_landmarks
+from .io.landmarks import write_tracks as write_tracks
+from .io.model_file import load_model as load_model
+from .io.model_file import save_model as save_model
+from .io.run_folder import Run as Run
+from .io.run_folder import read_run as read_run
+from .io.scan import read_scan as read_scan
+from .io.structures import read_structures as read_structures
+from .monitor import MotionMonitor as MotionMonitor
+from .monitor import Step as Step
+from .motion import MotionModel as MotionModel
+from .motion import MotionState as MotionState
+from .motion import fit_subject_model as fit_subject_model
+from .phantom import Breathing as Breathing
+from .phantom import Phantom as Phantom
+from .phantom import Pose as Pose
+from .registration import register as register
+from .surrogate import estimate_motion as estimate_motion
+
+__version__: str
