@@ -1,0 +1,3 @@
+from volmotion.cli import main
+
+main()

@@ -1,0 +1,92 @@
+"""Verbs that look at scans and build models from them."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from volmotion.cli.options import Engine, Json, Overwrite
+from volmotion.cli.text import counted, fact_lines, listed, show, tre_table
+
+
+def info(
+    path: Annotated[Path, Argument(metavar="PATH", help="An image, scan, cine, table, model or run.")],
+    as_json: Json = False,
+) -> None:
+    """Show what a file or folder holds, and how it will be read."""
+    from volmotion.io.describe import describe
+
+    description = describe(path)
+    show(description, [f"{path}: {description.kind}", *fact_lines(description.facts)], as_json=as_json)
+
+
+def register(
+    fixed: Annotated[Path, Argument(metavar="FIXED", help="The image whose grid the field is on.")],
+    moving: Annotated[Path, Argument(metavar="MOVING", help="The image to pull onto it.")],
+    out: Annotated[Path, Option(metavar="FIELD", help="The ITK displacement field to write.")],
+    warped: Annotated[
+        Path | None, Option(metavar="IMAGE", help="Also write MOVING, pulled onto FIXED.")
+    ] = None,
+    landmarks: Annotated[
+        tuple[Path, Path] | None, Option(metavar="FIXED.csv MOVING.csv", help="Report the TRE of these.")
+    ] = None,
+    engine: Engine = "native",
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Write the field that pulls MOVING onto FIXED."""
+    from volmotion.workflows.register import register_files
+
+    report = register_files(
+        fixed, moving, out, warped=warped, landmarks=landmarks, engine=engine, overwrite=overwrite
+    )
+    lines = [
+        f"Wrote {out}: {report.mean_displacement_mm:.1f} mm on average, "
+        f"and {report.max_displacement_mm:.1f} mm at most."
+    ]
+    if report.before and report.after:
+        title = f"TRE of {counted(report.n_landmarks, 'landmark')}, mm"
+        lines += ["", *tre_table(title, {"Not registered": report.before, "Registered": report.after})]
+    show(report, lines, as_json=as_json)
+
+
+def fit(
+    scan: Annotated[
+        list[Path], Argument(metavar="SCAN...", help="A 4D file, a folder of phases, or the phases in order.")
+    ],
+    out: Annotated[Path, Option(metavar="M.vmm", help="The model to write.")],
+    reference: Annotated[
+        int | None, Option(metavar="N", help="The reference phase, from 0.  [default: end-exhale]")
+    ] = None,
+    structures: Annotated[
+        list[str] | None,
+        Option(metavar="MASK...", help="Masks on the reference phase: files, folders or NAME=path."),
+    ] = None,
+    modes: Annotated[
+        int | None, Option(metavar="N", help="Modes to keep.  [default: as many as help]")
+    ] = None,
+    engine: Engine = "native",
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Fit a motion model to a 4D scan."""
+    from volmotion.workflows.fit import fit_files
+
+    report = fit_files(
+        scan,
+        out,
+        structures=structures or (),
+        reference=reference,
+        n_modes=modes,
+        engine=engine,
+        overwrite=overwrite,
+        progress=True,
+    )
+    lines = [
+        f"Wrote {out}: {counted(report.n_modes, 'mode')} from {report.n_phases} phases. "
+        f"The organs move {report.breath_mm:.1f} mm. Structures: {listed(report.structures)}.",
+        f"The reference is phase {report.reference_phase}, {report.reference_name}"
+        f"{', found to be end-exhale' if reference is None else ''}.",
+        "Structures and points must be on that phase. If yours are on another, fit again with --reference N.",
+    ]
+    show(report, lines, as_json=as_json)

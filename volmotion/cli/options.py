@@ -1,0 +1,31 @@
+"""Options that several verbs share, and options that take a list."""
+
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+Json = Annotated[bool, typer.Option("--json", help="Print the figures as JSON, and nothing else.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier result.")]
+Engine = Annotated[str, typer.Option(help="The registration engine.")]
+Seed = Annotated[int, typer.Option(help="Fixes the anatomy, the breathing and the noise.")]
+
+
+class ListOptions(TyperCommand):
+    """An option that may be repeated also takes every word up to the next option, as from a shell glob."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        lists = {name for param in self.params if param.multiple for name in param.opts}
+        spelled_out: list[str] = []
+        current = None
+        for position, word in enumerate(args):
+            if word == "--":
+                spelled_out += args[position:]
+                break
+            if word.startswith("-") and not word[1:2].isdigit():
+                name = word.partition("=")[0]
+                current = name if name in lists else None
+            elif current and spelled_out[-1] != current:
+                spelled_out.append(current)
+            spelled_out.append(word)
+        return super().parse_args(ctx, spelled_out)

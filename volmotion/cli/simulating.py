@@ -1,0 +1,68 @@
+"""Verbs that need no data."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from volmotion.cli.options import Json, Overwrite, Seed
+from volmotion.cli.text import counted, evaluation_lines, scores_table, show
+
+
+def demo(
+    out: Annotated[Path, Option(metavar="DIR", help="The folder to write.")] = Path("volmotion-demo"),
+    seed: Seed = 0,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Simulate a patient, fit a model, forecast and score it."""
+    from volmotion.workflows.demo import TARGET, run_demo
+
+    report = run_demo(out, seed=seed, overwrite=overwrite, progress=True)
+    settings, result = report.phantom.settings, report.evaluation
+    lines = [
+        f"Simulated data, not a patient: a 4D MRI of {settings.n_phases} phases, then "
+        f"{settings.duration_s:g} s of sagittal and coronal cine in turn at {settings.rate_hz:g} Hz.",
+        "TRE is the distance from the true position. L-R, A-P and S-I are its mean along each axis.",
+        "",
+        *scores_table("TRE of the tumour, mm", result.points[TARGET], result.horizon_s),
+        "",
+        *evaluation_lines(result),
+        f"The run is in {out / 'run'}. Next: volmotion export {out / 'run'} --out {out / 'export'}",
+    ]
+    show(report, lines, as_json=as_json)
+
+
+def phantom(
+    folder: Annotated[Path, Argument(metavar="DIR", help="The folder to write.")],
+    seed: Seed = 0,
+    subjects: Annotated[int | None, Option(help="Write a cohort, with seeds from --seed on.")] = None,
+    phases: Annotated[int, Option(help="Phases of the 4D scan.")] = 10,
+    size: Annotated[tuple[int, int, int], Option(metavar="X Y Z", help="Voxels of the scan.")] = (
+        128,
+        96,
+        64,
+    ),
+    duration: Annotated[float, Option(metavar="S", help="Length of the cine.")] = 60.0,
+    rate: Annotated[float, Option(metavar="HZ", help="Ticks of the cine per second.")] = 5.0,
+    interleaved: Annotated[
+        bool, Option("--interleaved/--simultaneous", help="Each tick has the next plane, or both.")
+    ] = True,
+    scan_contrast: Annotated[str, Option(help="t1 or bssfp.")] = "t1",
+    cine_contrast: Annotated[str, Option(help="t1 or bssfp.")] = "t1",
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Write a synthetic patient or cohort, with its ground truth."""
+    from volmotion.workflows.phantom import PhantomSettings, write_phantom
+
+    settings = PhantomSettings(phases, size, duration, rate, interleaved, scan_contrast, cine_contrast)
+    report = write_phantom(
+        folder, settings, seed=seed, n_subjects=subjects, overwrite=overwrite, progress=True
+    )
+    lines = [
+        f"Wrote {counted(len(report.subjects), 'simulated patient')} to {folder}: "
+        "scan/, cine/, structures/, landmarks.csv and truth.csv.",
+        "The structures and landmarks are on phase 0, so fit with --reference 0.",
+    ]
+    show(report, lines, as_json=as_json)

@@ -1,0 +1,1 @@
+"""Whole jobs, from files to files. Each checks its outputs first and leaves nothing partial."""

@@ -1,0 +1,84 @@
+"""Register two image files."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from volmotion.arrays import Points
+from volmotion.errors import InputError, blame
+from volmotion.evaluation import Tre
+from volmotion.geometry import Grid
+from volmotion.io.atomic import new_file, require_apart
+from volmotion.io.formats import written_format
+from volmotion.io.images import read_volume, write_vectors, write_volume
+from volmotion.io.landmarks import read_landmarks
+from volmotion.registration import make_engine
+
+
+@dataclass(frozen=True)
+class RegisterReport:
+    """`before` and `after` are the errors of the landmarks that both tables name, if any were given."""
+
+    mean_displacement_mm: float
+    max_displacement_mm: float
+    n_landmarks: int
+    before: Tre | None
+    after: Tre | None
+
+
+def register_files(
+    fixed: Path,
+    moving: Path,
+    out: Path,
+    *,
+    warped: Path | None = None,
+    landmarks: tuple[Path, Path] | None = None,
+    engine: str = "native",
+    overwrite: bool = False,
+) -> RegisterReport:
+    """Write the ITK field, on the fixed grid, that pulls `moving` onto `fixed`."""
+    if warped and warped.resolve() == out.resolve():
+        raise InputError(f"{out} is given for both the field and the warped image. Give two names.")
+    with ExitStack() as outputs:
+        staged = {}
+        for path in filter(None, (out, warped)):
+            written_format(path)
+            require_apart(path, [fixed, moving])
+            staged[path] = outputs.enter_context(new_file(path, overwrite=overwrite))
+        fixed_volume, moving_volume = read_volume(fixed), read_volume(moving)
+        pairs = landmarks and _pairs(landmarks, (fixed_volume.grid, moving_volume.grid))
+        with blame(fixed):
+            registrar = make_engine(engine, fixed_volume)
+        with blame(moving):
+            deformation = registrar.register(moving_volume)
+        field_mm = deformation.inverse().itk_field()
+        write_vectors(field_mm, fixed_volume.grid, staged[out])
+        if warped:
+            write_volume(deformation.inverse().warp(moving_volume), staged[warped])
+        lengths_mm = np.linalg.norm(field_mm, axis=-1)
+        return RegisterReport(
+            mean_displacement_mm=float(lengths_mm.mean()),
+            max_displacement_mm=float(lengths_mm.max()),
+            n_landmarks=len(pairs[0]) if pairs else 0,
+            before=Tre.between(*pairs) if pairs else None,
+            after=Tre.between(deformation.move_points(pairs[0]), pairs[1]) if pairs else None,
+        )
+
+
+def _pairs(paths: tuple[Path, Path], grids: tuple[Grid, Grid]) -> tuple[Points, Points]:
+    """The points that both tables name, in one order."""
+    tables = []
+    for path, grid in zip(paths, grids, strict=True):
+        landmarks = read_landmarks(path)
+        with blame(path):
+            landmarks.require_inside(grid)
+        tables.append(dict(zip(landmarks.names, landmarks.points_mm, strict=True)))
+    fixed, moving = tables
+    names = [name for name in fixed if name in moving]
+    if not names:
+        raise InputError(
+            f"{paths[0]} and {paths[1]} have no name in common. Name each landmark alike in both."
+        )
+    return np.array([fixed[name] for name in names]), np.array([moving[name] for name in names])

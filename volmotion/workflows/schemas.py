@@ -1,0 +1,50 @@
+"""The JSON Schema of everything that we write. `make schemas` renews data_specs/ from it."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from volmotion.evaluation import Evaluation
+from volmotion.io import specs
+from volmotion.io.describe import Description
+from volmotion.workflows.demo import DemoReport
+from volmotion.workflows.export import ExportReport
+from volmotion.workflows.fit import FitReport
+from volmotion.workflows.forecast import ForecastReport
+from volmotion.workflows.phantom import PhantomReport
+from volmotion.workflows.register import RegisterReport
+
+DIALECT = "https://json-schema.org/draft/2020-12/schema"
+LAYOUTS: dict[str, type] = {
+    "model": specs.ModelSpec,
+    "run": specs.RunSpec,
+    "landmarks-row": specs.LandmarkRow,
+    "tracks-row": specs.TrackRow,
+    "points-row": specs.PointRow,
+    "steps-row": specs.StepRow,
+    "export-row": specs.ExportRow,
+    "demo-report": DemoReport,
+    "phantom-report": PhantomReport,
+    "info-report": Description,
+    "register-report": RegisterReport,
+    "fit-report": FitReport,
+    "forecast-report": ForecastReport,
+    "evaluate-report": Evaluation,
+    "export-report": ExportReport,
+}
+
+
+def schemas() -> dict[str, dict[str, Any]]:
+    """By the name of the file."""
+    return {
+        f"{name}.schema.json": {"$schema": DIALECT, **TypeAdapter(layout).json_schema(mode="serialization")}
+        for name, layout in LAYOUTS.items()
+    }
+
+
+if __name__ == "__main__":
+    for file_name, schema in schemas().items():
+        Path(sys.argv[1], file_name).write_text(json.dumps(schema, indent=2) + "\n", encoding="utf-8")
