@@ -63,7 +63,7 @@ def slices_through(
     thickness_mm: float = 5.0,
     time_s: float = 0.0,
 ) -> list[Frame]:
-    """A sagittal and a coronal slice across the whole volume. SimpleITK cuts them, not the code under test."""
+    """A sagittal and a coronal slice across the whole volume. SimpleITK cuts them, not our kernels."""
     image = volume.to_sitk()
     extent_mm = np.ptp(volume.grid.corners_mm, axis=0)
     frames = []
