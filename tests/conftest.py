@@ -41,3 +41,9 @@ def phantom_scan(phantom):
 def phantom_model(phantom, phantom_scan):
     tumour = phantom.masks(grid=phantom_scan[0].grid)["tumour"]
     return fit_subject_model(phantom_scan, structures={"tumour": tumour})
+
+
+@pytest.fixture(scope="session")
+def liver_points(phantom):
+    landmarks = phantom.landmarks()
+    return landmarks.points_mm[[name.startswith(("liver", "tumour")) for name in landmarks.names]]

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from volmotion.arrays import FloatArray, Points
 from volmotion.errors import InputError
 from volmotion.geometry.grid import Grid, as_points
+from volmotion.geometry.masks import binarize
 from volmotion.geometry.resample import pull, resample_field
 from volmotion.geometry.volume import Volume
 from volmotion.kernels.interpolate import sample
@@ -107,5 +108,5 @@ class Deformation:
             high = np.clip(np.ceil(corners.max(axis=0) + reach), low, self.target.size - 1).astype(int) + 1
             window = self.target.window(start=low, step=1, size=high - low)
             share = pull(box.array.astype(np.float32), box.grid, window, vectors, nodes)
-            out[low[2] : high[2], low[1] : high[1], low[0] : high[0]] = share >= 0.5
+            out[low[2] : high[2], low[1] : high[1], low[0] : high[0]] = binarize(share)
         return Volume(out, self.target)

@@ -9,7 +9,7 @@ from volmotion.kernels.jit import f32, parallel, piece, serial, u64
 from volmotion.kernels.smooth import smooth, smooth_plane, tent_taps, thinned_shape
 
 N_TERMS = 9
-"""xx, xy, xz, yy, yz, zz of the weighted gradient's outer product, then x, y, z of gradient times residual."""
+"""xx, xy, xz, yy, yz, zz of the gradient's outer product, then x, y, z of gradient times residual."""
 
 
 @piece

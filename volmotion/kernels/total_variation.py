@@ -9,47 +9,47 @@ import numpy as np
 from numba import prange
 
 from volmotion.arrays import FloatArray
-from volmotion.kernels.jit import f32, parallel, piece, serial, u64
+from volmotion.kernels.jit import f32, parallel, serial, u64
+from volmotion.kernels.stiffness import Tissue, plane_stiffness
+from volmotion.kernels.vectors import column, dot
 
 OVER_RELAXATION = 1.8
 
 
-@piece
-def _squared_step(field: FloatArray, k: int, j: int, i: int, k1: int, j1: int, i1: int) -> f32:
-    x = field[k1, j1, i1, 0] - field[k, j, i, 0]
-    y = field[k1, j1, i1, 1] - field[k, j, i, 1]
-    z = field[k1, j1, i1, 2] - field[k, j, i, 2]
-    return x * x + y * y + z * z
+@serial
+def _by_component(nodes: FloatArray, width: int, out: FloatArray) -> None:
+    """(y, x, 3) to (3, flat), with the last row and column repeated in the padding."""
+    ny, nx = nodes.shape[:2]
+    for j in range(out.shape[1] // width):
+        row, start = u64(min(j, ny - 1)), u64(j * width)
+        for i in range(nx):
+            at = start + u64(i)
+            out[0, at], out[1, at], out[2, at] = nodes[row, i, 0], nodes[row, i, 1], nodes[row, i, 2]
+        for i in range(nx, width):
+            out[0, j * width + i], out[1, j * width + i], out[2, j * width + i] = nodes[row, -1]
 
 
 @serial
 def _load(
-    field: FloatArray, terms: FloatArray, per_mm2: FloatArray, weight: f32, epsilon: f32,
-    slip: f32, damping: f32, k: int, width: int, area: int, u: FloatArray, links: FloatArray, system: FloatArray,
+    field: FloatArray, terms: FloatArray, axes: FloatArray, tissue: FloatArray, damping: f32, k: int, width: int,
+    area: int, u: FloatArray, links: FloatArray, system: FloatArray,
 ) -> None:  # fmt: skip
-    """Store one plane by colour: the field, each node's link to the next along x, y, z, and its equations."""
+    """Store one plane by colour: the field, each node's links ahead along x, y, z, and its equations."""
     nz, ny, nx = field.shape[:3]
-    plane = np.zeros((15, area), f32)
-    k1 = min(k + 1, nz - 1)
-    for j in range(ny):
-        j1, start = min(j + 1, ny - 1), u64(j * width)
-        for i in range(nx - 1):
-            plane[3, start + u64(i)] = per_mm2[0] * _squared_step(field, k, j, i, k, j, i + 1)
-        for i in range(nx):
-            at = start + u64(i)
-            strain = plane[3, at] + per_mm2[1] * _squared_step(field, k, j, i, k, j1, i)
-            strain += per_mm2[2] * _squared_step(field, k, j, i, k1, j, i)
-            strain = np.sqrt(strain + epsilon * epsilon)
-            stiffness = weight / (strain * (f32(1) + strain / slip))
-            plane[3, at] = stiffness * per_mm2[0] * f32(i < nx - 1)
-            plane[4, at] = stiffness * per_mm2[1] * f32(j < ny - 1)
-            plane[5, at] = stiffness * per_mm2[2] * f32(k < nz - 1)
-        for c in range(3):
+    plane, above = np.zeros((15, area + 2 * width), f32), np.empty((3, area), f32)
+    _by_component(field[k], width, plane[:3])
+    _by_component(field[min(k + 1, nz - 1)], width, above)
+    stiffness = np.empty(area, f32)
+    plane_stiffness(plane, above, width, axes, tissue, stiffness)
+    for axis in range(3):
+        per_mm2 = f32(axis < 2 or k < nz - 1) / dot(column(axes, 0, axis), column(axes, 0, axis))
+        for j in range(ny - (axis == 1)):
+            for i in range(nx - (axis == 0)):
+                plane[3 + axis, u64(j * width) + u64(i)] = per_mm2 * stiffness[u64(j * width) + u64(i)]
+    for term in range(9):
+        for j in range(ny):
             for i in range(nx):
-                plane[c, start + u64(i)] = field[k, j, i, c]
-        for term in range(9):
-            for i in range(nx):
-                plane[6 + term, start + u64(i)] = terms[term, k, j, i]
+                plane[6 + term, u64(j * width) + u64(i)] = terms[term, k, j, i]
     for at in range(area):
         x, y, z = plane[0, at], plane[1, at], plane[2, at]
         xx, xy, xz = plane[6, at] + damping, plane[7, at], plane[8, at]
@@ -107,8 +107,8 @@ def _store(u: FloatArray, k: int, width: int, area: int, out: FloatArray) -> Non
 
 @parallel
 def _solve(
-    field: FloatArray, terms: FloatArray, per_mm2: FloatArray, weight: f32, epsilon: f32,
-    slip: f32, damping: f32, n_sweeps: int, width: int, area: int, u: FloatArray, links: FloatArray, system: FloatArray,
+    field: FloatArray, terms: FloatArray, axes: FloatArray, tissue: FloatArray,
+    damping: f32, n_sweeps: int, width: int, area: int, u: FloatArray, links: FloatArray, system: FloatArray,
     out: FloatArray,
 ) -> None:  # fmt: skip
     # One parallel loop serves all three stages, as each further one costs seconds of compiling.
@@ -117,7 +117,7 @@ def _solve(
         for plane in prange(len(field)):
             k, own = np.int64(plane), stage % 2
             if stage == 0:
-                _load(field, terms, per_mm2, weight, epsilon, slip, damping, k, width, area, u, links, system)
+                _load(field, terms, axes, tissue, damping, k, width, area, u, links, system)
             elif stage < last:
                 _relax(u[own], u[1 - own], links[own], links[1 - own], system[own], own, k, width, area)
             else:
@@ -127,21 +127,24 @@ def _solve(
 class TotalVariationSolver:
     """Holds the scratch space for one control grid."""
 
-    def __init__(self, shape: tuple[int, int, int], spacing_mm: FloatArray) -> None:
-        self._width = shape[2] | 1
+    def __init__(
+        self,
+        shape: tuple[int, int, int],
+        node_affine: FloatArray,
+        tissue: Tissue,
+        *,
+        damping: float,
+        n_sweeps: int,
+    ) -> None:
+        self._settings = np.array(tissue, f32), f32(damping), n_sweeps
+        self._width = (shape[2] + 1) | 1
         self._area = (shape[1] | 1) * self._width
-        self._per_mm2 = (1 / spacing_mm**2).astype(f32)
+        self._axes = np.ascontiguousarray(node_affine[:3, :3], f32)
         length = (shape[0] + 2) * self._area // 2 + 2
         self._scratch = [np.zeros((2, n, length), f32) for n in (3, 3, 9)]
 
-    def step(
-        self, field: FloatArray, terms: FloatArray, *, weight: float, epsilon: float,
-        slip: float, damping: float, n_sweeps: int,
-    ) -> FloatArray:  # fmt: skip
-        """The field that lowers the data terms plus `weight * sqrt(strain^2 + epsilon^2)`."""
+    def step(self, field: FloatArray, terms: FloatArray) -> FloatArray:
+        """The field that balances the (9, z, y, x) normal equations against the tissue's stiffness."""
         out = np.empty_like(field)
-        _solve(
-            field, terms, self._per_mm2, f32(weight), f32(epsilon), f32(slip), f32(damping), n_sweeps, self._width,
-            self._area, *self._scratch, out,
-        )  # fmt: skip
+        _solve(field, terms, self._axes, *self._settings, self._width, self._area, *self._scratch, out)
         return out

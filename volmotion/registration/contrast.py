@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from volmotion.arrays import FloatArray
+from volmotion.arrays import BoolArray, FloatArray
 from volmotion.geometry import Grid, Volume
 from volmotion.geometry.intensity import unit_range
 from volmotion.geometry.pyramid import coarser
+from volmotion.geometry.resample import resample
 from volmotion.kernels.smooth import blur
 
 DENOISE_VOXELS = 0.6
@@ -21,11 +22,14 @@ CONTRAST_FLOOR = 0.015
 
 @dataclass(frozen=True, eq=False)
 class Contrast:
+    """Where there is a mask, `counts` is that mask and the array is 0 outside it."""
+
     array: FloatArray
     grid: Grid
+    counts: BoolArray | None = None
 
 
-def local_contrast(array: FloatArray, grid: Grid) -> Contrast:
+def local_contrast(array: FloatArray, grid: Grid, mask: Volume | None = None) -> Contrast:
     """The image less its local mean, over its local deviation."""
     window = WINDOW_VOXELS * (grid.spacing_mm.min() / grid.spacing_mm) ** THICK_AXIS_POWER
     detail = blur(array, DENOISE_VOXELS)
@@ -33,14 +37,19 @@ def local_contrast(array: FloatArray, grid: Grid) -> Contrast:
     deviation = blur(detail * detail, window)
     deviation += np.float32(CONTRAST_FLOOR**2)
     detail /= np.sqrt(deviation, out=deviation)
-    return Contrast(detail, grid)
+    if mask is None:
+        return Contrast(detail, grid)
+    counts = resample(mask.array.astype(np.float32), mask.grid, grid, extend=True) > 0
+    return Contrast(detail * counts, grid, counts)
 
 
-def contrast_pyramid(volume: Volume, voxels_mm: Sequence[float]) -> list[Contrast]:
+def contrast_pyramid(
+    volume: Volume, voxels_mm: Sequence[float], mask: Volume | None = None
+) -> list[Contrast]:
     """One image for each voxel size, given from coarse to fine."""
     array, grid = unit_range(volume.array), volume.grid
     levels: list[Contrast] = []
     for voxel_mm in reversed(voxels_mm):
         array, grid = coarser(array, grid, voxel_mm)
-        levels.append(levels[-1] if levels and levels[-1].grid is grid else local_contrast(array, grid))
+        levels.append(levels[-1] if levels and levels[-1].grid is grid else local_contrast(array, grid, mask))
     return levels[::-1]

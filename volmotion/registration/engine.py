@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import Protocol
 
+import numpy as np
+
 from volmotion.errors import InputError
 from volmotion.geometry import Deformation, Volume
 
@@ -29,4 +31,6 @@ def make_engine(name: str, fixed: Volume) -> Engine:
 
 def register(fixed: Volume, moving: Volume, *, engine: str = "native") -> Deformation:
     """The deformation that carries points of `fixed` to `moving`. The two may have different grids."""
+    if not moving.grid.contains(fixed.grid.nodes(np.maximum(fixed.grid.size / 16, 1)).points()).any():
+        raise InputError("The moving volume does not overlap the fixed one. Check their origins.")
     return make_engine(engine, fixed).register(moving)

@@ -1,0 +1,34 @@
+"""From each voxel's share of a structure back to a mask."""
+
+import numpy as np
+
+from volmotion.arrays import BoolArray, FloatArray
+
+# Shares this close to 0 or 1 are rounding, and those voxels are not in doubt.
+CERTAIN = 0.02
+N_TILTS = 8
+
+
+def binarize(share: FloatArray) -> BoolArray:
+    """The mask with the volume and the centre that the shares add up to.
+
+    A threshold of one half would snap flat faces to whole voxels, and move a small target by up to half a
+    voxel. So the fullest of the voxels in doubt are taken, under a slight tilt that restores the centre.
+    """
+    mask = share >= 1 - CERTAIN
+    doubtful = np.flatnonzero((share > CERTAIN) & ~mask)
+    shares = share.reshape(-1)[doubtful].astype(np.float64)
+    n_taken = max(round(shares.sum()), int(not mask.any()))
+    if not len(doubtful) or not n_taken:
+        return mask
+    offsets = np.array(np.unravel_index(doubtful, share.shape), np.float64)
+    offsets -= offsets.mean(axis=1, keepdims=True)
+    gain = np.linalg.pinv(offsets @ offsets.T)
+    tilt, trials = np.zeros(3), []
+    for n in range(N_TILTS):
+        taken = np.argpartition(shares + tilt @ offsets, -n_taken)[-n_taken:]
+        short = offsets @ shares - offsets[:, taken].sum(axis=1)
+        trials.append((short @ short, n, taken))
+        tilt += gain @ short / (1 + n / 2)
+    mask.reshape(-1)[doubtful[min(trials)[2]]] = True
+    return mask
