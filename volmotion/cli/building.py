@@ -52,7 +52,7 @@ def register(
 
 def fit(
     scan: Annotated[
-        list[Path], Argument(metavar="SCAN...", help="A 4D file, a folder of phases, or the phases in order.")
+        list[Path], Argument(metavar="SCAN", help="A 4D file, a folder of phases, or the phases in order.")
     ],
     out: Annotated[Path, Option(metavar="M.vmm", help="The model to write.")],
     reference: Annotated[

@@ -16,9 +16,7 @@ MAX_REASONS_SHOWN = 5
 
 def forecast(
     model: Annotated[Path, Argument(metavar="M.vmm", help="A model that `fit` wrote.")],
-    cine: Annotated[
-        list[Path], Argument(metavar="CINE...", help="A 4D file for each plane, or their folder.")
-    ],
+    cine: Annotated[list[Path], Argument(metavar="CINE", help="A 4D file for each plane, or their folder.")],
     horizon: Annotated[float, Option(metavar="S", help="How far to look ahead, in seconds.")],
     out: Annotated[Path, Option(metavar="RUN", help="The folder to write.")],
     points: Points = None,
