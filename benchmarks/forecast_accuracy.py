@@ -51,11 +51,11 @@ def score(forecaster: Forecaster, trace: Trace) -> Score:
     return Score(float(np.sqrt((error**2).sum(axis=1).mean())), float((np.abs(error) <= Z_95 * std).mean()))
 
 
-def compare(trace: Trace, horizon_s: float, weights: Path) -> Comparison:
+def compare(trace: Trace, horizon_s: float, weights: Path, adapt: bool) -> Comparison:
     return Comparison(
         score(make_forecaster("none", horizon_s=horizon_s), trace),
         score(make_forecaster("ridge", horizon_s=horizon_s), trace),
-        score(TransformerForecaster(horizon_s=horizon_s, weights=weights), trace),
+        score(TransformerForecaster(horizon_s=horizon_s, weights=weights, adapt=adapt), trace),
     )
 
 
@@ -74,6 +74,7 @@ def main() -> None:
     parser.add_argument("--held-out", action="store_true", help="score the recordings kept out of all tuning")
     parser.add_argument("--each", action="store_true", help="also print every recording")
     parser.add_argument("--horizon", type=float, help="seconds, in place of each set's own")
+    parser.add_argument("--no-adapt", action="store_true", help="the network alone")
     options = parser.parse_args()
     folder = traces_folder()
     if folder is None:
@@ -88,7 +89,7 @@ def main() -> None:
     for trace_set in TRACE_SETS:
         horizon_s = options.horizon or trace_set.horizon_s
         results = {
-            recording.name: compare(recording.trace, horizon_s, options.weights)
+            recording.name: compare(recording.trace, horizon_s, options.weights, not options.no_adapt)
             for recording in trace_set.read(folder)
             if recording.held_out == options.held_out
         }

@@ -1,7 +1,7 @@
 """Turning traces, simulated or recorded, into tokens and targets for training."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 import torch
@@ -17,7 +17,7 @@ from volmotion.forecast.trace import Trace
 # More than the context, so that the network also learns from a full and sliding one.
 N_TOKENS = N_SLOTS + 16
 # Small counts are the cheapest way to see many people; a few large ones teach the pooling.
-CHANNEL_COUNTS = (1, 1, 1, 1, 2, 2, 3, 3, 3, 3, 4, 6, 9)
+CHANNEL_COUNTS = (1, 1, 1, 1, 1, 2, 2, 3, 3, 3, 3, 4, 6, 8, 12)
 # Most examples start well into a trace, where the running sums have settled as in a long treatment.
 COLD_START_SHARE = 0.3
 MAX_LEAD_IN_S = 50.0
@@ -34,6 +34,11 @@ class Batch:
     valid: Tensor  # (rows, tokens): 1 for tokens with targets, 0 for padding
     importance: Tensor  # (rows,)
     peers: Tensor  # (rows, rows)
+
+    def mirrored(self) -> "Batch":
+        """The same traces upside down."""
+        mirror = torch.from_numpy(features.MIRROR)
+        return replace(self, features=self.features * mirror, changes=-self.changes)
 
     def to(self, device: torch.device) -> "Batch":
         return Batch(*(getattr(self, field.name).to(device) for field in fields(self)))

@@ -38,6 +38,8 @@ TINY = 1e-100
 # The first N_SIGNED features change sign with the trace, and begin with the filter's forecasts.
 N_SIGNED = N_HORIZONS + 1 + N_NEAR + N_FAR + 1 + N_BRIEF + N_STEPS
 N_FEATURES = N_SIGNED + N_STEPS + 2 * N_BRIEF + 6
+# Times the features of a trace, this gives those of the trace upside down.
+MIRROR = np.where(np.arange(N_FEATURES) < N_SIGNED, -1, 1).astype(np.float32)
 
 
 class Statistics(NamedTuple):
@@ -46,20 +48,20 @@ class Statistics(NamedTuple):
     weights: FloatArray  # seconds of data behind the level, and behind the filter
     mean: FloatArray  # (channels,)
     covariance: FloatArray  # (channels, channels)
-    products: FloatArray  # (channels, near lags, near lags + horizons): the filters' normal equations
+    products: FloatArray  # (channels, near lags + horizons, near lags): the filters' normal equations
 
 
 def empty_statistics(n_channels: int) -> Statistics:
     """The sums before any sample."""
-    products = np.zeros((n_channels, N_NEAR, N_NEAR + N_HORIZONS))
+    products = np.zeros((n_channels, N_NEAR + N_HORIZONS, N_NEAR))
     return Statistics(np.zeros(2), np.zeros(n_channels), np.zeros((n_channels, n_channels)), products)
 
 
-@njit(cache=True, fastmath=True)
+@njit(fastmath=True, error_model="numpy", inline="always")
 def _read(
-    times_s: FloatArray, values: FloatArray, start: int, last: int, at_s: float, out: FloatArray
+    times_s: FloatArray, values: FloatArray, start: int, last: int, at_s: float, rows: FloatArray, k: int
 ) -> float:
-    """Interpolate all channels at one time, from samples up to `last`. Returns the interval bridged."""
+    """Interpolate all channels into `rows[k]`, from samples up to `last`. Returns the interval bridged."""
     after = start
     while after < last and times_s[after] < at_s:
         after += 1
@@ -68,12 +70,12 @@ def _read(
     before = max(after - 1, 0)
     interval_s = times_s[after] - times_s[before]
     share = (times_s[after] - at_s) / interval_s if interval_s > 0 else 0.0
-    for c in range(len(out)):
-        out[c] = values[after, c] + share * (values[before, c] - values[after, c])
+    for c in range(values.shape[1]):
+        rows[k, c] = values[after, c] + share * (values[before, c] - values[after, c])
     return interval_s if after > 0 else LAGS_S[-1]
 
 
-@njit(cache=True, fastmath=True)
+@njit(cache=True, fastmath=True, error_model="numpy")
 def _absorb(times_s: FloatArray, values: FloatArray, now: int, sums: Statistics, rows: FloatArray) -> None:
     """Add a sample to the level, and teach the filters the samples whose last target it completes."""
     n_channels = values.shape[1]
@@ -88,7 +90,7 @@ def _absorb(times_s: FloatArray, values: FloatArray, now: int, sums: Statistics,
     for c in range(n_channels):
         sums.mean[c] += share * (values[now, c] - sums.mean[c])
 
-    row = np.empty(N_NEAR + N_HORIZONS)
+    row, products = np.empty(N_NEAR + N_HORIZONS), sums.products
     for past in range(now - 1, 0, -1):
         if times_s[past] + MAX_HORIZON_S <= times_s[now - 1]:
             break
@@ -97,22 +99,22 @@ def _absorb(times_s: FloatArray, values: FloatArray, now: int, sums: Statistics,
         widest_s = 0.0
         for k in range(len(row)):
             offset_s = -LAGS_S[k + 1] if k < N_NEAR else HORIZONS_S[k - N_NEAR]
-            widest_s = max(widest_s, _read(times_s, values, past, now, times_s[past] + offset_s, rows[k]))
+            widest_s = max(widest_s, _read(times_s, values, past, now, times_s[past] + offset_s, rows, k))
         if widest_s > GAP_S:
             continue
         weight_s = times_s[past] - times_s[past - 1]
         decay = np.exp(-weight_s / FILTER_MEMORY_S)
         sums.weights[1] = decay * sums.weights[1] + weight_s
         for c in range(n_channels):
-            for k in range(len(row)):
+            for k in range(N_NEAR + N_HORIZONS):
                 row[k] = rows[k, c] - values[past, c]
-            for j in range(N_NEAR):
-                line, factor = sums.products[c, j], weight_s * row[j]
-                for k in range(len(row)):
-                    line[k] = decay * line[k] + factor * row[k]
+            for k in range(N_NEAR + N_HORIZONS):
+                factor = weight_s * row[k]
+                for j in range(N_NEAR):
+                    products[c, k, j] = decay * products[c, k, j] + factor * row[j]
 
 
-@njit(cache=True, fastmath=True)
+@njit(cache=True, fastmath=True, error_model="numpy")
 def _solve_filter(products: FloatArray, weight_s: float, lags: FloatArray, lower: FloatArray) -> None:
     """Replace `lags` by the penalised normal matrix's inverse times them, by Cholesky's method."""
     penalty = 0.0
@@ -133,7 +135,7 @@ def _solve_filter(products: FloatArray, weight_s: float, lags: FloatArray, lower
             lags[m] -= lower[j, m] * lags[j]
 
 
-@njit(cache=True, fastmath=True)
+@njit(cache=True, fastmath=True, error_model="numpy")
 def describe(
     times_s: FloatArray,
     values: FloatArray,
@@ -157,7 +159,7 @@ def describe(
             _absorb(times_s, values, sample, sums, rows)
         first = now + 1
         for k in range(len(LAGS_S)):
-            bridged_s[k] = _read(times_s, values, now, now, times_s[now] - LAGS_S[k], rows[k])
+            bridged_s[k] = _read(times_s, values, now, now, times_s[now] - LAGS_S[k], rows, k)
         largest = TINY
         for c in range(n_channels):
             scales[c, token] = max(np.sqrt(sums.covariance[c, c]), TINY)
@@ -175,7 +177,7 @@ def describe(
             for j in range(N_NEAR):
                 novelty += solved[j] * (rows[j + 1, c] - rows[0, c])
                 for k in range(N_HORIZONS):
-                    out[k] += solved[j] * products[j, N_NEAR + k] * per_scale
+                    out[k] += solved[j] * products[N_NEAR + k, j] * per_scale
 
             # The other channels, each turned to this one's sign and weighted by its likeness to it.
             for k in range(N_BRIEF + 1):

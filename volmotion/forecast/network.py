@@ -4,6 +4,7 @@ import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
@@ -27,7 +28,7 @@ class Size:
     """The dimensions of a network."""
 
     width: int = 96
-    n_layers: int = 4
+    n_layers: int = 3
     n_heads: int = 3
 
 
@@ -40,7 +41,7 @@ class Memory:
 
 
 def _normalise(tokens: Tensor) -> Tensor:
-    return functional.rms_norm(tokens.float(), tokens.shape[-1:], eps=1e-6)
+    return functional.rms_norm(tokens, tokens.shape[-1:], eps=1e-6)
 
 
 class Block(nn.Module):
@@ -61,20 +62,20 @@ class Block(nn.Module):
     def forward(
         self, tokens: Tensor, bias: Tensor, peers: Tensor, memory: Tensor | None, slot: int
     ) -> Tensor:
-        projected = self.project(_normalise(tokens)).unflatten(-1, (3, self.n_heads, -1))
-        query, key, value = projected.permute(2, 0, 3, 1, 4)
+        n_rows, n_tokens, _ = tokens.shape
+        projected = self.project(_normalise(tokens)).view(n_rows, n_tokens, 3, self.n_heads, -1)
+        query, key, value = projected.permute(2, 0, 3, 1, 4).unbind()
         if memory is not None:
-            memory[0, :, :, slot], memory[1, :, :, slot] = key[:, :, 0], value[:, :, 0]
-            key, value = memory
-        # Written out, because torch's fused attention is several times slower in bfloat16 on a CPU.
-        attention = (query @ key.mT * query.shape[-1] ** -0.5 + bias).softmax(-1)
-        tokens = tokens + self.merge((attention @ value).transpose(1, 2).flatten(2))
+            memory.select(3, slot).copy_(projected[:, 0, 1:].transpose(0, 1))
+            key, value = memory.unbind()
+        attended = (query @ key.mT * query.shape[-1] ** -0.5 + bias).softmax(-1) @ value
+        tokens = tokens + self.merge(attended.transpose(1, 2).flatten(2))
 
         normalised = _normalise(tokens)
-        salience = torch.sigmoid((normalised * self.salience).sum(-1)) + 1e-3
-        pooled = (peers @ (normalised * salience[..., None]).flatten(1)).view_as(tokens)
-        pooled = pooled / (peers @ salience)[..., None]
-        gate, signal = self.expand(normalised + self.sharing * (pooled - normalised)).chunk(2, -1)
+        salience = torch.sigmoid((normalised * self.salience).sum(-1, keepdim=True)) + 1e-3
+        pooled = peers.mm((normalised * salience).flatten(1)).view_as(tokens)
+        pooled = pooled / peers.mm(salience.flatten(1)).view_as(salience)
+        gate, signal = self.expand(normalised.lerp(pooled, self.sharing)).chunk(2, -1)
         return tokens + self.contract(functional.silu(gate) * signal)
 
 
@@ -92,7 +93,7 @@ class Network(nn.Module):
         self.queries = nn.Linear(size.width, 3 * N_HORIZONS)
         nn.init.zeros_(self.queries.weight)
         nn.init.zeros_(self.queries.bias)
-        fade_s = torch.linspace(*torch.tensor(FADE_RANGE_S).log().tolist(), size.n_heads).exp()
+        fade_s = torch.from_numpy(np.geomspace(*FADE_RANGE_S, size.n_heads)).float()
         self.register_buffer("fade_per_s", 1 / fade_s[:, None, None], persistent=False)
 
     def forward(
@@ -104,11 +105,11 @@ class Network(nn.Module):
         `peers` (rows, rows) is 1 where two rows are channels of one trace.
         """
         bias = -ages_s[:, None] * self.fade_per_s
-        tokens = self.embed(features).float()
+        tokens = self.embed(features)
         for layer, block in enumerate(self.blocks):
             remembered, slot = (None, 0) if memory is None else (memory.keys_values[layer], memory.slot)
             tokens = block(tokens, bias, peers, remembered, slot)
-        change, trust, log_std = self.queries(_normalise(tokens)).float().chunk(3, -1)
+        change, trust, log_std = self.queries(_normalise(tokens)).chunk(3, -1)
         return change + torch.sigmoid(trust) * features[..., :N_HORIZONS], log_std - 1
 
     def empty_memory(self, n_rows: int) -> Tensor:

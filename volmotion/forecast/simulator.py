@@ -29,7 +29,7 @@ def simulate_motion(
     shapes /= shapes.std(axis=1, keepdims=True) + 1e-9
     sizes = [log_uniform(rng, 0.02, 0.4), log_uniform(rng, 0.02, 0.3), log_uniform(rng, 0.01, 0.2)]
 
-    heart = log_uniform(rng, 0.005, 0.15) if rng.random() < 0.9 else log_uniform(rng, 0.15, 0.8)
+    heart = log_uniform(rng, 0.005, 0.15) if rng.random() < 0.93 else log_uniform(rng, 0.15, 0.6)
     sources = np.vstack(
         [
             shapes * np.array(sizes)[:, None],
@@ -93,7 +93,7 @@ def _noise(rng: Generator, breath: FloatArray, n_channels: int) -> FloatArray:
             coloured = delay(coloured, time_constant_s / 2)
         noise = coloured - coloured.mean(axis=1, keepdims=True)
         noise /= noise.std()
-    if rng.random() < 0.3:
+    if rng.random() < 0.45:
         noise *= np.exp(
             0.6 * wander(rng, len(breath), log_uniform(rng, 0.5, 8)) + rng.normal(0, 0.2) * breath
         )
@@ -121,7 +121,7 @@ def observe(rng: Generator, motion: Trace) -> Trace:
     times_s = times_s[kept]
 
     # A timestamp can be later than its sample by a frame of the camera.
-    staleness_s = (rng.random(len(times_s)) - 0.5) * rng.uniform(0, 0.05) * (rng.random() < 0.25)
+    staleness_s = (rng.random(len(times_s)) - 0.5) * rng.uniform(0, 0.05) * (rng.random() < 0.35)
     values = motion.at(times_s + staleness_s)
     n_channels = values.shape[1]
     spread = values.std(axis=0)

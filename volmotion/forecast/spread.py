@@ -65,5 +65,5 @@ class Calibration:
         for arrival in arrivals:
             centre, radius = arrival.note
             missed = np.abs(arrival.truth - centre) > radius
-            gain = np.clip(gain * np.exp(rate * (missed - MISS_RATE)), *GAIN_RANGE)
+            gain = (gain * np.exp(rate * (missed - MISS_RATE))).clip(*GAIN_RANGE)
         return Calibration(waiting.add(due_s, np.array([mean, Z_95 * gain * std])), gain)

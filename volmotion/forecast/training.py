@@ -20,17 +20,21 @@ WARM_UP_SHARE, COOL_DOWN_SHARE = 0.02, 0.7
 MAX_GRADIENT_NORM = 1.0
 
 
+def predict(network: Network, batch: Batch) -> tuple[Tensor, Tensor]:
+    """The network's answer at every token, each seeing only what it would remember in live use."""
+    order = torch.arange(batch.times_s.shape[1], device=batch.times_s.device)
+    behind = order[:, None] - order
+    ages_s = batch.times_s[:, :, None] - batch.times_s[:, None, :]
+    ages_s = ages_s.masked_fill((behind < 0) | (behind >= N_SLOTS), torch.inf)
+    return network(batch.features, ages_s, batch.peers)
+
+
 def forecast_loss(network: Network, batch: Batch) -> Tensor:
     """The log RMSE of each row and horizon, plus a quantile loss that makes 1.96 deviations hold 95%.
 
     The logarithm makes a tenth off the error worth the same for regular and for erratic breathers.
     """
-    order = torch.arange(batch.times_s.shape[1], device=batch.times_s.device)
-    behind = order[:, None] - order
-    ages_s = batch.times_s[:, :, None] - batch.times_s[:, None, :]
-    ages_s = ages_s.masked_fill((behind < 0) | (behind >= N_SLOTS), torch.inf)
-    change, log_std = network(batch.features, ages_s, batch.peers)
-
+    change, log_std = predict(network, batch)
     scales = batch.scales[..., None]
     error = change * scales - batch.changes
     shares = (batch.valid / batch.valid.sum(1, keepdim=True).clamp(min=1))[..., None]
@@ -47,16 +51,14 @@ def train(
     *,
     n_steps: int,
     first_step: int = 0,
-    fast: bool = False,
+    compiled: bool = False,
 ) -> Iterator[float]:
-    """Take one step per item, and yield its loss. `fast` compiles the network and runs it in bfloat16."""
+    """Take one step per item, and yield its loss."""
     device = next(network.parameters()).device
-    loss_of = torch.compile(forecast_loss, dynamic=False) if fast else forecast_loss
+    loss_of = torch.compile(forecast_loss, dynamic=False) if compiled else forecast_loss
     for step in range(first_step, n_steps):
         pace = min((step + 1) / (WARM_UP_SHARE * n_steps), 1, (1 - step / n_steps) / COOL_DOWN_SHARE)
-        batch = batch_at(step).to(device)
-        with torch.autocast(device.type, torch.bfloat16, enabled=fast):
-            loss = loss_of(network, batch)
+        loss = loss_of(network, batch_at(step).to(device))
         network.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), MAX_GRADIENT_NORM, error_if_nonfinite=True)
