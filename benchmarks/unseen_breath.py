@@ -33,9 +33,7 @@ def main():
     for name, rows in errors.items():
         print(f"{name:14}{np.concatenate(rows).mean():6.2f}   ", *(f"{row.mean():5.2f}" for row in rows))
     n_points = sum(map(len, errors["estimated"]))
-    print(
-        f"Within the 95% radius: {n_covered / n_points:.0%}. Status ok: {statuses.count('ok')} of {len(statuses)}."
-    )
+    print(f"In the 95% radius: {n_covered / n_points:.0%}. Ok: {statuses.count('ok')} of {len(statuses)}.")
 
 
 if __name__ == "__main__":

@@ -14,8 +14,9 @@ from volmotion.geometry.volume import checked_pixels
 class Frame:
     """A (1, y, x) float32 array on a one-slice grid, whose third spacing is the slice thickness.
 
-    A coarse, fast 3D image is a frame of several slices. A slice cut along another array axis is turned so that its thin axis comes first. Pixels may be NaN:
-    a live stream must outlast a garbled frame, so the monitor judges them.
+    A coarse, fast 3D image is a frame of several slices. A slice cut along another array axis is turned so
+    that its thin axis comes first. Pixels may be NaN: a live stream must outlast a garbled frame, so the
+    monitor judges them.
     """
 
     array: np.ndarray

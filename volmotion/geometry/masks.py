@@ -1,12 +1,22 @@
-"""From each voxel's share of a structure back to a mask."""
+"""Checking masks, and making them from each voxel's share of a structure."""
 
 import numpy as np
 
 from volmotion.arrays import BoolArray, FloatArray
+from volmotion.errors import InputError
+from volmotion.geometry.grid import Grid
+from volmotion.geometry.volume import Volume
 
 # Shares this close to 0 or 1 are rounding, and those voxels are not in doubt.
 CERTAIN = 0.02
 N_TILTS = 8
+
+
+def require_mask(mask: Volume, grid: Grid, label: str) -> None:
+    if difference := mask.grid.difference(grid):
+        raise InputError(f"{label} {difference}. Give it on the grid of the scan.")
+    if not mask.is_mask or not mask.array.any():
+        raise InputError(f"{label} must be a bool mask with at least one voxel set.")
 
 
 def binarize(share: FloatArray) -> BoolArray:

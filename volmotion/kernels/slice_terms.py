@@ -1,4 +1,4 @@
-"""The Gauss-Newton terms of matching slices whose contrast may differ, or even be inverted, from place to place."""
+"""The Gauss-Newton terms of matching slices whose contrast may differ or be inverted from place to place."""
 
 import numpy as np
 

@@ -61,8 +61,8 @@ def smooth_plane(
 
 @serial
 def _smooth_slice(
-    source: FloatArray, taps_x: FloatArray, taps_y: FloatArray, taps_z: FloatArray, stride: np.ndarray, k: int,
-    out: FloatArray,
+    source: FloatArray, taps_x: FloatArray, taps_y: FloatArray, taps_z: FloatArray, stride: np.ndarray,
+    k: int, out: FloatArray,
 ) -> None:  # fmt: skip
     nz, ny, nx = source.shape
     plane = source[min(k * stride[2], nz - 1)]

@@ -1,4 +1,4 @@
-"""How strongly each node of a field is tied to the next: a total variation, reweighted at the present strain."""
+"""How strongly each node is tied to the next: a total variation, reweighted at the present strain."""
 
 from typing import NamedTuple
 

@@ -31,8 +31,8 @@ def _by_component(nodes: FloatArray, width: int, out: FloatArray) -> None:
 
 @serial
 def _load(
-    field: FloatArray, terms: FloatArray, axes: FloatArray, tissue: FloatArray, damping: f32, k: int, width: int,
-    area: int, u: FloatArray, links: FloatArray, system: FloatArray,
+    field: FloatArray, terms: FloatArray, axes: FloatArray, tissue: FloatArray, damping: f32, k: int,
+    width: int, area: int, u: FloatArray, links: FloatArray, system: FloatArray,
 ) -> None:  # fmt: skip
     """Store one plane by colour: the field, each node's links ahead along x, y, z, and its equations."""
     nz, ny, nx = field.shape[:3]
@@ -69,8 +69,8 @@ def _load(
 
 @serial
 def _relax(
-    own: FloatArray, other: FloatArray, ahead: FloatArray, behind: FloatArray, system: FloatArray, colour: int,
-    k: int, width: int, area: int,
+    own: FloatArray, other: FloatArray, ahead: FloatArray, behind: FloatArray, system: FloatArray,
+    colour: int, k: int, width: int, area: int,
 ) -> None:  # fmt: skip
     """Update the nodes of one colour in one plane."""
     first, last = ((k + 1) * area + 1 - colour) // 2, ((k + 2) * area + 1 - colour) // 2

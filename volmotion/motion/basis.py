@@ -42,7 +42,7 @@ class MotionBasis:
         return combine(self.table, self.weights(coefficients))
 
     def spread(self, covariance: FloatArray) -> FloatArray:
-        """A lower-triangular S, such that |channels @ S| is the RMS error of a point under this covariance."""
+        """A lower-triangular S, so that |channels @ S| is the RMS error of a point under this covariance."""
         used = self.to_weights[:, : self.n_channels]
         variance = (used @ covariance @ used.transpose(0, 2, 1)).sum(axis=0)
         return np.linalg.cholesky(variance + 1e-9 * np.eye(self.n_channels))

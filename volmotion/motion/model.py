@@ -10,6 +10,7 @@ from volmotion.arrays import BoolArray, FloatArray
 from volmotion.errors import InputError
 from volmotion.geometry import Grid, Volume
 from volmotion.geometry.intensity import body_mask
+from volmotion.geometry.masks import require_mask
 from volmotion.motion.basis import MotionBasis
 from volmotion.motion.shapes import N_SETUP_SHAPES, Shapes, organ_reach_mm
 
@@ -83,7 +84,4 @@ class MotionModel:
 
 def require_structures(structures: Mapping[str, Volume], grid: Grid) -> None:
     for name, mask in structures.items():
-        if difference := mask.grid.difference(grid):
-            raise InputError(f"The structure {name!r} {difference}. Give it on the grid of the scan.")
-        if not mask.is_mask or not mask.array.any():
-            raise InputError(f"The structure {name!r} must be a bool mask with at least one voxel set.")
+        require_mask(mask, grid, f"The structure {name!r}")

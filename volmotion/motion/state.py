@@ -24,8 +24,8 @@ class MotionState:
     """The anatomy at one moment. Nothing dense is computed until it is asked for.
 
     `coefficients` starts with one value for each of the model's modes; set-up and corrections follow.
-    `spread` is their uncertainty, in the form that `MotionBasis.spread` gives. `reason` says why the status is
-    not "ok".
+    `spread` is their uncertainty, in the form that `MotionBasis.spread` gives. `reason` says why the status
+    is not "ok".
     """
 
     model: MotionModel
@@ -45,7 +45,7 @@ class MotionState:
         return points + np.einsum("nc,ac->na", self._channels(points), weights)
 
     def uncertainty_mm(self, points_mm: ArrayLike) -> FloatArray:
-        """For each point of the reference, the radius about its moved position that holds the truth 95% of the time."""
+        """For each point of the reference, the radius that holds its true position 95% of the time."""
         channels = self._channels(as_points(points_mm))[:, : len(self.spread)]
         return RADIUS_PER_RMS * np.linalg.norm(channels @ self.spread, axis=1)
 

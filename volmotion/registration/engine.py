@@ -7,10 +7,13 @@ import numpy as np
 
 from volmotion.errors import InputError
 from volmotion.geometry import Deformation, Volume
+from volmotion.geometry.masks import require_mask
 
 # Named rather than imported, as some take seconds to load.
 ENGINES = {
     "native": "volmotion.registration.native:NativeEngine",
+    "ants": "volmotion.registration.syn:AntsEngine",
+    "demons": "volmotion.registration.demons:DemonsEngine",
 }
 
 
@@ -22,15 +25,20 @@ class Engine(Protocol):
         ...
 
 
-def make_engine(name: str, fixed: Volume) -> Engine:
+def make_engine(name: str, fixed: Volume, *, mask: Volume | None = None) -> Engine:
+    """With a `mask` on the fixed volume, only the tissue inside it is matched."""
+    if mask is not None:
+        require_mask(mask, fixed.grid, "The registration mask")
     if name not in ENGINES:
         raise InputError(f"There is no engine named {name!r}. Choose from {', '.join(ENGINES)}.")
     module, _, class_name = ENGINES[name].partition(":")
-    return getattr(import_module(module), class_name)(fixed)
+    return getattr(import_module(module), class_name)(fixed, mask=mask)
 
 
-def register(fixed: Volume, moving: Volume, *, engine: str = "native") -> Deformation:
+def register(
+    fixed: Volume, moving: Volume, *, engine: str = "native", mask: Volume | None = None
+) -> Deformation:
     """The deformation that carries points of `fixed` to `moving`. The two may have different grids."""
     if not moving.grid.contains(fixed.grid.nodes(np.maximum(fixed.grid.size / 16, 1)).points()).any():
         raise InputError("The moving volume does not overlap the fixed one. Check their origins.")
-    return make_engine(engine, fixed).register(moving)
+    return make_engine(engine, fixed, mask=mask).register(moving)

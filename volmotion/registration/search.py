@@ -26,7 +26,7 @@ def try_neighbours(
     stride: np.ndarray,
     distances: Sequence[int],
 ) -> FloatArray:
-    """Give each node the displacement, from these distances along each axis, under which its patch matches best."""
+    """Give each node the displacement, from these distances along each axis, that suits its patch best."""
     grid = fixed.grid
     sigmas = PATCH_VOXELS * (grid.spacing_mm.min() / grid.spacing_mm) ** 0.8
     sigmas *= 1 + (PATCH_ELONGATION - 1) * np.abs(grid.direction[2])

@@ -1,7 +1,7 @@
 """What is believed of the coefficients between frames: a Kalman filter's state and its prior.
 
 The state is the model's coefficients followed by one gain for each correction. A correction is its own value
-plus its gain times the depth of the breath, so that the filter learns how today's breath differs from the scan's.
+plus its gain times the depth of the breath, so the filter learns how today's breath differs from the scan's.
 """
 
 from dataclasses import dataclass
