@@ -8,8 +8,22 @@ from peers import METHODS
 from real_scans import liver_subjects, thorax_phases
 
 
+def liver_pairs():
+    """Each pair is a fixed and a moving (volume, landmarks)."""
+    return [
+        [(subject.volumes[state], subject.landmarks[state]) for state in ("exhale", inhale)]
+        for subject in liver_subjects()
+        for inhale in ("inhale_a", "inhale_b")
+    ]
+
+
+def thorax_pairs():
+    phases = thorax_phases()
+    return [(phases[1], phase) for phase in (phases[0], *phases[2:])]
+
+
 def score(method, pairs):
-    """Each pair is a fixed and a moving (volume, landmarks). Returns all errors, and the median time."""
+    """Returns all errors, and the median time."""
     errors, seconds = [], []
     for (fixed, start), (moving, end) in pairs:
         began = time.perf_counter()
@@ -21,26 +35,17 @@ def score(method, pairs):
 
 
 def main(names):
-    liver = [
-        [(subject.volumes[state], subject.landmarks[state]) for state in ("exhale", inhale)]
-        for subject in liver_subjects()
-        for inhale in ("inhale_a", "inhale_b")
-    ]
+    liver, thorax = liver_pairs(), thorax_pairs()
     outside = np.array([name.startswith("outside") for (_, marks), _ in liver for name in marks.names])
-    phases = thorax_phases()
-    thorax = [(phases[1], phase) for phase in (phases[0], *phases[2:])]
-    print(
-        f"{'':12}{'liver MRI: all':>16}{'outside':>9}{'s/pair':>8}{'ratio':>7}{'4D CT':>10}{'s/pair':>8}{'ratio':>7}"
-    )
-    ours = None
+    columns = ("liver MRI", "outside", "s a pair", "of first", "4D CT", "s a pair", "of first")
+    print(f"{'TRE, mm':12}" + "".join(f"{column:>10}" for column in columns))
+    first = None
     for name in names:
         (errors, liver_s), (ct_errors, ct_s) = score(METHODS[name], liver), score(METHODS[name], thorax)
-        ours = ours or (liver_s, ct_s)
-        print(
-            f"{name:12}{errors.mean():16.2f}{errors[outside].mean():9.2f}{liver_s:8.2f}{liver_s / ours[0]:7.1f}"
-            f"{ct_errors.mean():10.2f}{ct_s:8.2f}{ct_s / ours[1]:7.1f}",
-            flush=True,
-        )
+        first = first or (liver_s, ct_s)
+        figures = errors.mean(), errors[outside].mean(), liver_s, liver_s / first[0]
+        figures += ct_errors.mean(), ct_s, ct_s / first[1]
+        print(f"{name:12}" + "".join(f"{figure:10.2f}" for figure in figures), flush=True)
 
 
 if __name__ == "__main__":

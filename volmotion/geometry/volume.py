@@ -27,7 +27,7 @@ def checked_pixels(array: np.ndarray, grid: Grid) -> np.ndarray:
 
 def nifti_grid(image: Any) -> Grid:
     """The grid of the first three axes of a nibabel NIfTI image."""
-    nx, ny, nz, *_ = *image.shape, 1, 1
+    nx, ny, nz = [*image.shape, 1, 1][:3]
     header = image.header
     to_lps_mm = RAS_TO_LPS * [*[NIFTI_UNITS_MM[header.get_xyzt_units()[0]]] * 3, 1.0]
     forms = header.get_sform(coded=True), header.get_qform(coded=True)

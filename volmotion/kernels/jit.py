@@ -16,7 +16,7 @@ u32 = np.uint32
 u64 = np.uint64
 
 
-class _DistinctArrays(Compiler):  # type: ignore[misc]
+class _DistinctArrays(Compiler):
     """Tells LLVM that no output overlaps another argument, without which it cannot vectorise a gather."""
 
     def define_pipelines(self) -> Any:

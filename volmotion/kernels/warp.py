@@ -95,7 +95,7 @@ def _warp_slices(
     for k in range(first, min(first + SLICES_PER_TASK, nz)):
         below, fz = cell(to_node[2, 0] * f32(k) + to_node[2, 1], len(field))
         near = np.int64(below)
-        far = min(near + 1, len(field) - 1)
+        far = near + (len(field) > 1)
         for plane in (near, far):
             if held[plane % 2] != plane:
                 held[plane % 2] = plane

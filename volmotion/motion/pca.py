@@ -32,7 +32,8 @@ class FieldPca:
     def __init__(self, body: BoolArray) -> None:
         self._body = body
         self._rows = np.empty((MAX_ROWS, *body.shape, 3), np.float32)
-        self._mixes = np.zeros((0, 0))  # Each field so far, as a mix of the rows in use.
+        # Each field so far, as a mix of the rows in use.
+        self._mixes: FloatArray = np.zeros((0, 0))
 
     def add(self, field_mm: FloatArray) -> None:
         if self._mixes.shape[1] == MAX_ROWS:
@@ -53,7 +54,7 @@ class FieldPca:
         energy, axes = np.linalg.eigh(gram)
         mixes = self._mixes if among is None else self._mixes[among]
         left, strength, _ = np.linalg.svd(mixes @ axes * np.sqrt(energy.clip(0)), full_matrices=False)
-        n_modes = min(n_modes, np.count_nonzero(strength > RANK_TOLERANCE * strength[0]))
+        n_modes = min(n_modes, int((strength > RANK_TOLERANCE * strength[0]).sum()))
         recipes = (left[:, :n_modes] / strength[:n_modes]).T @ mixes
         scores = self._mixes @ gram @ recipes.T
         # The sign is free; fixing it makes the first coefficient rise with the breath, and runs repeatable.
