@@ -1,5 +1,7 @@
 """Decode and warp a phantom at full inhale, against dense modes with grid_sample, and against SimpleITK."""
 
+from dataclasses import replace
+
 import numpy as np
 import SimpleITK as sitk
 from torch_stack import dense_decoder, times_ms
@@ -8,12 +10,11 @@ import volmotion as vm
 
 
 def measure(phantom, shape):
-    model = vm.fit_subject_model(phantom.scan(6, phantom.grid(shape)), reference=0)
-    coefficients = np.zeros(model.n_coefficients)
-    coefficients[: model.n_modes] = model.phase_coefficients[3]
+    model = vm.fit_subject_model(phantom.scan(4, phantom.grid(shape)), reference=0)
+    inhale = model.at_depth(1)
 
     def fresh_state():
-        return vm.MotionState(model, coefficients, np.zeros((1, 1)), 0.0, "ok")
+        return replace(inhale)
 
     peer = dense_decoder(model)
     rounds = [(times_ms(lambda: fresh_state().volume(), 10), times_ms(peer, 4)) for _ in range(5)]

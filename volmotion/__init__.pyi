@@ -32,7 +32,10 @@ from .monitor import MotionMonitor as MotionMonitor
 from .monitor import Step as Step
 from .motion import MotionModel as MotionModel
 from .motion import MotionState as MotionState
+from .motion import QualityWarning as QualityWarning
 from .motion import fit_subject_model as fit_subject_model
+from .motion import motion_envelope as motion_envelope
+from .motion import motion_range_mm as motion_range_mm
 from .phantom import Breathing as Breathing
 from .phantom import Phantom as Phantom
 from .phantom import Pose as Pose

@@ -46,7 +46,7 @@ CUBE = Grid((2, 2, 2), np.eye(4))
         (lambda: as_points([[1, 2, np.nan]]), "NaN"),
         (lambda: Volume(np.zeros((2, 2, 3)), CUBE), "shape"),
         (lambda: Volume(np.zeros((2, 2, 2), complex), CUBE), "real numbers"),
-        (lambda: Volume(np.full((2, 2, 2), np.nan), CUBE), "8 voxels are NaN"),
+        (lambda: Volume(np.full((2, 2, 2), np.nan), CUBE), "NaN or infinity fills 8"),
         (lambda: Volume(np.zeros((2, 2, 2), bool), CUBE).centroid_mm, "empty"),
         (lambda: Frame(np.zeros((2, 2, 2)), CUBE, np.nan), "finite number"),
         (lambda: Landmarks(("a",), np.zeros((2, 3))), "1 names for 2"),

@@ -5,6 +5,8 @@ import pytest
 import safetensors.numpy
 
 from volmotion import Volume, load_model, save_model
+from volmotion.motion import Quality
+from volmotion.motion.survey import AT_REST
 
 
 def assert_same(a, b):
@@ -44,7 +46,10 @@ def test_a_model_is_replaced_only_on_request(phantom_model, path, refused):
     assert not load_model(path).structures
 
 
-def test_a_flipped_bit_anywhere_is_refused(path, refused):
+def test_a_flipped_bit_anywhere_is_refused(phantom_model, path, refused):
+    # The last of 17 digits can change without changing the number, so only short numbers are kept.
+    phases = (AT_REST,) * phantom_model.n_phases
+    save_model(replace(phantom_model, quality=Quality("native", phases, (0.5,), None)), path, overwrite=True)
     data = path.read_bytes()
     header_end = 8 + len(data[8 : 8 + int.from_bytes(data[:8], "little")].rstrip())
     for position in [*range(0, header_end, 23), len(data) // 2, len(data) - 1]:

@@ -6,20 +6,14 @@ import pytest
 import volmotion as vm
 
 
-def state_of(model, phase):
-    coefficients = np.zeros(model.n_coefficients)
-    coefficients[: model.n_modes] = model.phase_coefficients[phase]
-    return vm.MotionState(model, coefficients, np.zeros((1, 1)), 0.0, "ok")
-
-
 def test_model_reproduces_the_true_motion_of_each_phase(phantom, phantom_model, liver_points):
     for phase, pose in enumerate(phantom.phase_poses(4)):
-        moved = state_of(phantom_model, phase).move_points(liver_points)
+        moved = phantom_model.at_phase(phase).move_points(liver_points)
         assert np.linalg.norm(moved - phantom.move_points(liver_points, pose), axis=1).mean() < 1.7
 
 
 def test_decoded_tumour_lands_on_its_moved_centre(phantom_model):
-    state, centre = state_of(phantom_model, 2), phantom_model.structures["tumour"].centroid_mm
+    state, centre = phantom_model.at_phase(2), phantom_model.structures["tumour"].centroid_mm
     assert np.linalg.norm(state.move_points([centre]) - centre) > 5
     assert np.linalg.norm(state.move_points([centre]) - state.mask("tumour").centroid_mm) < 1.5
     np.testing.assert_allclose(state.field().move_points([centre]), state.move_points([centre]), atol=1e-3)
@@ -27,7 +21,7 @@ def test_decoded_tumour_lands_on_its_moved_centre(phantom_model):
 
 def test_decoded_volume_looks_like_the_phase(phantom_model, phantom_scan):
     inhale, inner = phantom_scan[2].array, np.s_[4:-4]
-    decoded = state_of(phantom_model, 2).volume().array
+    decoded = phantom_model.at_phase(2).volume().array
     assert np.std((decoded - inhale)[inner]) < 0.5 * np.std((phantom_scan[0].array - inhale)[inner])
 
 
@@ -42,7 +36,7 @@ def test_two_phases_are_enough_and_the_reference_can_be_chosen(phantom, phantom_
     model = vm.fit_subject_model(phantom_scan[::2], reference=1)
     inhaled = phantom.move_points(liver_points, phantom.phase_poses(4)[2])
     assert (model.n_modes, model.reference_phase) == (1, 1)
-    assert np.linalg.norm(state_of(model, 0).move_points(inhaled) - liver_points, axis=1).mean() < 1.7
+    assert np.linalg.norm(model.at_phase(0).move_points(inhaled) - liver_points, axis=1).mean() < 1.7
 
 
 def test_bad_scans_and_options_are_refused(phantom_scan):
@@ -72,7 +66,7 @@ def test_inconsistent_model_cannot_be_built(phantom_model):
 
 
 def test_state_refuses_unknown_structures_and_points_outside_the_scan(phantom_model):
-    state = state_of(phantom_model, 1)
+    state = phantom_model.at_phase(1)
     with pytest.raises(vm.InputError, match="It has 'tumour'"):
         state.mask("GTV")
     with pytest.raises(vm.InputError, match="outside the scan"):

@@ -5,8 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from volmotion.cli.options import Engine, Json, Overwrite
-from volmotion.cli.text import counted, fact_lines, listed, show, tre_table
+from volmotion.cli.options import Engine, Json, Mask, Overwrite
+from volmotion.cli.quality_text import quality_lines
+from volmotion.cli.text import counted, fact_lines, show, tre_table
 
 
 def info(
@@ -31,6 +32,7 @@ def register(
         tuple[Path, Path] | None, Option(metavar="FIXED.csv MOVING.csv", help="Report the TRE of these.")
     ] = None,
     engine: Engine = "native",
+    mask: Mask = None,
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
@@ -38,7 +40,7 @@ def register(
     from volmotion.workflows.register import register_files
 
     report = register_files(
-        fixed, moving, out, warped=warped, landmarks=landmarks, engine=engine, overwrite=overwrite
+        fixed, moving, out, warped=warped, landmarks=landmarks, engine=engine, mask=mask, overwrite=overwrite
     )
     lines = [
         f"Wrote {out}: {report.mean_displacement_mm:.1f} mm on average, "
@@ -62,10 +64,15 @@ def fit(
         list[str] | None,
         Option(metavar="MASK...", help="Masks on the reference phase: files, folders or NAME=path."),
     ] = None,
+    fields: Annotated[
+        list[Path] | None,
+        Option(metavar="FIELD...", help="Your own field for each phase, in place of registration."),
+    ] = None,
     modes: Annotated[
         int | None, Option(metavar="N", help="Modes to keep.  [default: as many as help]")
     ] = None,
     engine: Engine = "native",
+    mask: Mask = None,
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
@@ -79,14 +86,19 @@ def fit(
         reference=reference,
         n_modes=modes,
         engine=engine,
+        mask=mask,
+        fields=fields or (),
         overwrite=overwrite,
         progress=True,
     )
     lines = [
         f"Wrote {out}: {counted(report.n_modes, 'mode')} from {report.n_phases} phases. "
-        f"The organs move {report.breath_mm:.1f} mm. Structures: {listed(report.structures)}.",
-        f"The reference is phase {report.reference_phase}, {report.reference_name}"
-        f"{', found to be end-exhale' if reference is None else ''}.",
+        f"The organs move {report.breath_mm:.1f} mm.",
+        "",
+        *quality_lines(report),
+        "",
+        f"The reference is phase {report.reference_phase}, {report.phase_names[report.reference_phase]}"
+        f"{', found to be end-exhale' if reference is None and not fields else ''}.",
         "Structures and points must be on that phase. If yours are on another, fit again with --reference N.",
     ]
     show(report, lines, as_json=as_json)

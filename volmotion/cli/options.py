@@ -1,5 +1,6 @@
 """Options that several verbs share, and options that take a list."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -7,7 +8,10 @@ from typer.core import TyperCommand
 
 Json = Annotated[bool, typer.Option("--json", help="Print the figures as JSON, and nothing else.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier result.")]
-Engine = Annotated[str, typer.Option(help="The registration engine.")]
+Engine = Annotated[str, typer.Option(help="The registration engine: native, ants or demons.")]
+Mask = Annotated[
+    Path | None, typer.Option("--mask", metavar="MASK", help="Match only this tissue of the fixed image.")
+]
 Seed = Annotated[int, typer.Option(help="Fixes the anatomy, the breathing and the noise.")]
 
 

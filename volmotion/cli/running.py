@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from volmotion.cli.options import Json, Overwrite
 from volmotion.cli.text import counted, evaluation_lines, listed, show, table
+from volmotion.errors import InputError
 
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="A folder that `forecast` wrote.")]
 Points = Annotated[Path | None, Option(metavar="CSV", help="Points on the reference: name,x_mm,y_mm,z_mm.")]
@@ -82,7 +83,8 @@ def evaluate(
     )
     lines = evaluation_lines(result)
     if result.not_scored:
-        lines.append(f"Not scored, for lack of a point or of its truth: {listed(result.not_scored)}.")
+        lines.append(f"Not scored: {listed(result.not_scored)}.")
+        lines.append("A name is scored if it is in the truth, and among the structures or --points.")
     if each:
         rows = [["Mean TRE, mm", "no model", "no forecast", "forecast", "present"]]
         for name, s in result.points.items():
@@ -94,7 +96,7 @@ def evaluate(
 
 
 def export(
-    run: RunFolder,
+    run: Annotated[Path, Argument(metavar="RUN|M.vmm", help="A run, or a model.")],
     out: Annotated[Path, Option(metavar="DIR", help="The folder to write.")],
     time: Annotated[
         list[float] | None, Option(metavar="S...", help="The states nearest these times.")
@@ -102,6 +104,10 @@ def export(
     start: Annotated[float | None, Option(metavar="S", help="Every state from this time on.")] = None,
     stop: Annotated[float | None, Option(metavar="S", help="Every state up to this time.")] = None,
     count: Annotated[int | None, Option(metavar="N", help="At most N states, spread evenly.")] = None,
+    phase: Annotated[list[float] | None, Option(metavar="N...", help="Of a model: these phases.")] = None,
+    depth: Annotated[
+        list[float] | None, Option(metavar="D...", help="Of a model: these depths; 0 is exhale, 1 inhale.")
+    ] = None,
     ahead: Annotated[
         bool, Option("--ahead/--now", help="The forecasts, or the estimates of the present.")
     ] = True,
@@ -113,21 +119,37 @@ def export(
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
-    """Write fields, volumes and masks of a run as NIfTI.
+    """Write fields, volumes and masks of a run or a model as NIfTI.
 
     Times are the moments that the states show. With none given, ten states of the last five trusted seconds
-    are written.
+    are written. A model gives its mid-position and the motion envelope of each structure.
     """
+    from volmotion.io.model_file import is_model_file
     from volmotion.workflows.export import export_files
+    from volmotion.workflows.export_model import export_model_files
     from volmotion.workflows.selection import Selection
 
     wanted = {"field": fields, "opposite_field": opposite, "volume": volumes, "mask": masks}
+    contents = [content for content, asked in wanted.items() if asked]
+    selection = Selection(tuple(time or ()), start, stop, count)
+    if is_model_file(run):
+        if selection != Selection():
+            raise InputError(f"{run} is a model, which has no times. Choose states with --phase or --depth.")
+        written = export_model_files(
+            run, out, phases=phase or (), depths=depth or (), contents=contents, overwrite=overwrite
+        )
+        lines = [f"Wrote the reference and {listed(written.states)} to {out}."]
+        lines += [f"Envelope of {name}: {ml:.1f} ml." for name, ml in written.envelopes_ml.items()]
+        show(written, lines, as_json=as_json)
+        return
+    if phase or depth:
+        raise InputError(f"--phase and --depth are for a model, and {run} is not one. Give its model.vmm.")
     report = export_files(
         run,
         out,
-        Selection(tuple(time or ()), start, stop, count),
+        selection,
         ahead=ahead,
-        contents=[content for content, asked in wanted.items() if asked],
+        contents=contents,
         include_untrusted=include_untrusted,
         overwrite=overwrite,
         progress=True,

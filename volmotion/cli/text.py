@@ -49,9 +49,10 @@ def scores_table(title: str, scores: "Scores", horizon_s: float) -> list[str]:
 
 def evaluation_lines(result: "Evaluation") -> list[str]:
     overall = result.overall
+    what = listed(list(result.points)) if len(result.points) == 1 else counted(len(result.points), "point")
     left_out = ", ".join(f"{n} {WHY_LEFT_OUT.get(why, why)}" for why, n in result.left_out.items())
     return [
-        *scores_table(f"TRE of {counted(len(result.points), 'point')}, mm", overall, result.horizon_s),
+        *scores_table(f"TRE of {what}, mm", overall, result.horizon_s),
         "",
         f"Scored {result.n_scored} of {result.n_steps} steps; left out: {left_out or 'none'}.",
         f"The 95% radius held the truth {overall.ahead_coverage:.0%} of the time ahead, "

@@ -3,7 +3,7 @@
 import numpy as np
 
 from volmotion.arrays import FloatArray, Points
-from volmotion.geometry import Landmarks, Volume
+from volmotion.geometry import Landmarks
 from volmotion.motion import MotionModel, MotionState
 
 # Spread evenly through a structure, these give its mean motion to about 1% of the range within it.
@@ -23,7 +23,7 @@ class Targets:
         masks = {name: mask for name, mask in model.structures.items() if name not in points.names}
         self.names = (*points.names, *masks)
         self.reference_mm: Points = np.vstack([points.points_mm, *(m.centroid_mm for m in masks.values())])
-        samples = [_samples(mask) for mask in masks.values()]
+        samples = [mask.sample_points(MAX_SAMPLES) for mask in masks.values()]
         self._samples_mm = np.vstack([points.points_mm, *samples])
         self._counts = np.array([1] * len(points) + [len(part) for part in samples], int)
         self._starts = np.cumsum(self._counts) - self._counts
@@ -40,10 +40,3 @@ class Targets:
 
     def _mean(self, values: FloatArray) -> FloatArray:
         return (np.add.reduceat(values, self._starts).T / self._counts).T
-
-
-def _samples(mask: Volume) -> Points:
-    inside = np.flatnonzero(mask.array)
-    n_samples = min(len(inside), MAX_SAMPLES)
-    chosen = inside[((np.arange(n_samples) + 0.5) * len(inside) / n_samples).astype(int)]
-    return mask.grid.to_world(np.column_stack(np.unravel_index(chosen, mask.grid.shape)[::-1]))

@@ -9,7 +9,7 @@ from volmotion.geometry.volume import Volume
 
 # Shares this close to 0 or 1 are rounding, and those voxels are not in doubt.
 CERTAIN = 0.02
-N_TILTS = 8
+N_TILTS = 16
 
 
 def require_mask(mask: Volume, grid: Grid, label: str) -> None:
@@ -34,11 +34,13 @@ def binarize(share: FloatArray) -> BoolArray:
     offsets = np.array(np.unravel_index(doubtful, share.shape), np.float64)
     offsets -= offsets.mean(axis=1, keepdims=True)
     gain = np.linalg.pinv(offsets @ offsets.T)
-    tilt, trials = np.zeros(3), []
+    tilt, pace, before, trials = np.zeros(3), np.ones(3), np.zeros(3), []
     for n in range(N_TILTS):
         taken = np.argpartition(shares + tilt @ offsets, -n_taken)[-n_taken:]
         short = offsets @ shares - offsets[:, taken].sum(axis=1)
         trials.append((short @ short, n, taken))
-        tilt += gain @ short / (1 + n / 2)
+        # The mask changes in jumps, so the tilt speeds up until it overshoots, and then closes in.
+        pace *= np.where(short * before >= 0, 1.5, 0.35)
+        tilt, before = tilt + pace * (gain @ short), short
     mask.reshape(-1)[doubtful[min(trials)[2]]] = True
     return mask

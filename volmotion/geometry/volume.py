@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from volmotion.arrays import FloatArray
+from volmotion.arrays import FloatArray, Points
 from volmotion.errors import InputError, import_extra
 from volmotion.geometry.grid import Grid
 
@@ -67,7 +67,9 @@ class Volume:
         array = checked_pixels(self.array, self.grid)
         if not (np.isfinite(array.min()) and np.isfinite(array.max())):
             n_bad = np.count_nonzero(~np.isfinite(array))
-            raise InputError(f"{n_bad} voxels are NaN or infinite. Replace them, for example with 0.")
+            raise InputError(
+                f"NaN or infinity fills {n_bad} of the voxels. Replace them, for example with 0."
+            )
         object.__setattr__(self, "array", array)
 
     def __repr__(self) -> str:
@@ -90,6 +92,13 @@ class Volume:
             raise InputError("An empty mask has no centre.")
         profiles = (self.array.sum(axis=others, dtype=np.float64) for others in ((0, 1), (0, 2), (1, 2)))
         return self.grid.to_world([profile @ np.arange(len(profile)) / total for profile in profiles])
+
+    def sample_points(self, n_most: int) -> Points:
+        """The centres of up to this many non-zero voxels, spread evenly among them."""
+        inside = np.flatnonzero(self.array)
+        n_samples = min(len(inside), n_most)
+        chosen = inside[((np.arange(n_samples) + 0.5) * len(inside) / n_samples).astype(int)]
+        return self.grid.to_world(np.column_stack(np.unravel_index(chosen, self.grid.shape)[::-1]))
 
     def cropped(self, *, margin: int = 0) -> "Volume":
         """The smallest box around the non-zero voxels, with a margin in voxels where the grid has room."""

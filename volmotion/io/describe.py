@@ -1,8 +1,9 @@
 """What a file or folder holds, and how it will be read."""
 
+import json
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -115,6 +116,7 @@ def _model_facts(model: MotionModel) -> dict[str, Any]:
         "n_modes": model.n_modes,
         "breath_mm": model.breath_mm,
         "structures": _structure_facts(model.structures),
+        "quality": json.loads(json.dumps(asdict(model.quality))),
     }
 
 

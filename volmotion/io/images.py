@@ -1,6 +1,8 @@
 """Single volumes and displacement fields as files."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -33,6 +35,19 @@ def read_field(path: str | Path) -> Deformation:
     A registration's field pulls moving onto fixed, so its `inverse()` carries points of fixed to moving.
     """
     return Deformation.from_vectors(*read_vectors(path)).inverse()
+
+
+class FieldFiles(Sequence[Deformation]):
+    """Fields that are read when they are asked for, and are not kept."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self._paths = paths
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+    def __getitem__(self, index: Any) -> Any:
+        return FieldFiles(self._paths[index]) if isinstance(index, slice) else read_field(self._paths[index])
 
 
 def write_field(deformation: Deformation, path: str | Path, *, overwrite: bool = False) -> None:

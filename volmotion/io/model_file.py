@@ -40,6 +40,7 @@ def save_model(model: MotionModel, path: str | Path, *, overwrite: bool = False)
             grid=GridSpec.from_grid(model.reference.grid),
             nodes=GridSpec.from_grid(model.nodes),
             reference_phase=model.reference_phase,
+            quality=model.quality,
             structures=tuple(model.structures),
             sha256="0" * 64,
         )
@@ -61,6 +62,7 @@ def load_model(path: str | Path) -> MotionModel:
             shapes=Shapes(tensors["shape_values"], tensors["shape_sizes"]),
             phase_coefficients=tensors["phase_coefficients"],
             reference_phase=spec.reference_phase,
+            quality=spec.quality,
             structures={
                 name: _mask(tensors[f"structure.{n}"], grid) for n, name in enumerate(spec.structures)
             },

@@ -16,7 +16,7 @@ from pydantic import (
 
 from volmotion.errors import InputError
 from volmotion.geometry import Grid
-from volmotion.motion import Status
+from volmotion.motion import Quality, Status
 
 Sha256 = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 AffineRow = tuple[float, float, float, float]
@@ -85,6 +85,7 @@ class ModelSpec(FileSpec):
     grid: GridSpec
     nodes: GridSpec
     reference_phase: NonNegativeInt
+    quality: Quality
     structures: tuple[str, ...] = Field(description="The names of the tensors structure.0, structure.1, ...")
     sha256: Sha256 = Field(description="Of all other metadata and every tensor.")
 

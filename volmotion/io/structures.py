@@ -45,6 +45,11 @@ def read_structures(*specs: str | Path, grid: Grid) -> dict[str, Volume]:
     return structures
 
 
+def read_mask(path: Path, grid: Grid) -> Volume:
+    """All that a mask or a label map marks, as one mask."""
+    return Volume(np.any([mask.array for mask in read_structures(path, grid=grid).values()], axis=0), grid)
+
+
 def structure_files(*specs: str | Path) -> list[Path]:
     """The files that `read_structures` would read."""
     return [path for spec in specs for path in image_files([_split(spec)[1]])]

@@ -12,7 +12,15 @@ from volmotion.geometry import Grid, Volume
 from volmotion.geometry.intensity import body_mask
 from volmotion.geometry.masks import require_mask
 from volmotion.motion.basis import MotionBasis
+from volmotion.motion.quality import Quality
 from volmotion.motion.shapes import N_SETUP_SHAPES, Shapes, organ_reach_mm
+from volmotion.motion.state import MotionState
+
+# What no frame can reveal: errors of registration, and motion away from the planes.
+MODEL_ERROR_MM = 0.25
+MODEL_ERROR_SHARE = 0.04
+# A model is linear, and is not trusted this many breaths beyond its scan.
+DEPTH_RANGE = (-1.0, 3.0)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,6 +37,7 @@ class MotionModel:
     shapes: Shapes
     phase_coefficients: FloatArray
     reference_phase: int
+    quality: Quality
     structures: Mapping[str, Volume] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -44,6 +53,10 @@ class MotionModel:
                 raise InputError(f"The model's {name} are not a finite array of shape {shape}.")
         if not 0 <= self.reference_phase < self.n_phases:
             raise InputError(f"The reference is phase {self.reference_phase} of only {self.n_phases}.")
+        if len(self.quality.phases) != self.n_phases:
+            raise InputError(
+                f"The model has {self.n_phases} phases but checks of {len(self.quality.phases)}."
+            )
         require_structures(self.structures, self.reference.grid)
 
     def __repr__(self) -> str:
@@ -80,6 +93,44 @@ class MotionModel:
     def breath_mm(self) -> float:
         """How far the organs move in the scan."""
         return self.full_breath * organ_reach_mm(self.modes_mm[0], self.body)
+
+    def structure(self, name: str) -> Volume:
+        if name not in self.structures:
+            known = ", ".join(map(repr, self.structures)) or "none; give them when fitting"
+            raise InputError(f"The model has no structure named {name!r}. It has {known}.")
+        return self.structures[name]
+
+    def state(self, coefficients: FloatArray, covariance: FloatArray | None = None) -> MotionState:
+        """The state of the leading coefficients. The model's own error is added to their covariance."""
+        coefficients = np.pad(coefficients, (0, self.n_coefficients - len(coefficients)))
+        variance = np.zeros(self.n_coefficients)
+        variance[self.n_modes] = MODEL_ERROR_MM**2
+        depth_mm = coefficients[0] * self.breath_mm / self.full_breath
+        variance[self.n_modes + 3 * N_SETUP_SHAPES] = (MODEL_ERROR_SHARE * depth_mm) ** 2
+        spread = self.basis.spread(np.diag(variance) + (0 if covariance is None else covariance))
+        return MotionState(self, coefficients, spread, 0.0, "ok")
+
+    def at_phase(self, phase: float) -> MotionState:
+        """The state at a phase of the scan, or between two. After the last phase comes the first."""
+        if not 0 <= phase <= self.n_phases:
+            raise InputError(f"There is no phase {phase}. Choose one from 0 to {self.n_phases}.")
+        cycle = np.arange(self.n_phases)
+        return self.state(
+            np.array([np.interp(phase, cycle, c, period=len(cycle)) for c in self.phase_coefficients.T])
+        )
+
+    def at_depth(self, depth: float) -> MotionState:
+        """The state between end-exhale, at 0, and the scan's deepest inhale, at 1, or beyond them."""
+        if not DEPTH_RANGE[0] <= depth <= DEPTH_RANGE[1]:
+            raise InputError(
+                f"The depth is {depth}. Choose one from {DEPTH_RANGE[0]:g} to {DEPTH_RANGE[1]:g}."
+            )
+        by_depth = self.phase_coefficients[np.argsort(self.phase_coefficients[:, 0])]
+        return self.state((1 - depth) * by_depth[0] + depth * by_depth[-1])
+
+    def mid_position(self) -> MotionState:
+        """Each point at its mean position over the phases, which are taken to last equally long."""
+        return self.state(self.phase_coefficients.mean(axis=0))
 
 
 def require_structures(structures: Mapping[str, Volume], grid: Grid) -> None:

@@ -18,6 +18,8 @@ ERROR_ALLOWANCE = 0.2
 NEGLIGIBLE_MM = 0.03
 # Directions this much weaker than the first are rounding noise.
 RANK_TOLERANCE = 1e-3
+# On breathing out, organs move up, and a little toward the spine. Only an axial slice needs the latter.
+EXHALE_DIRECTION = np.array([0.0, 0.3, 1.0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +28,9 @@ class Components:
 
     modes_mm: FloatArray
     scores: FloatArray
+
+    def field(self, score: FloatArray) -> FloatArray:
+        return np.einsum("k,k...->...", score.astype(np.float32), self.modes_mm)
 
 
 class FieldPca:
@@ -57,9 +62,13 @@ class FieldPca:
         n_modes = min(n_modes, int((strength > RANK_TOLERANCE * strength[0]).sum()))
         recipes = (left[:, :n_modes] / strength[:n_modes]).T @ mixes
         scores = self._mixes @ gram @ recipes.T
+        modes_mm = np.tensordot(recipes.astype(np.float32), rows, 1)
         # The sign is free; fixing it makes the first coefficient rise with the breath, and runs repeatable.
         sign = np.sign((scores**3).sum(axis=0) + 1e-30)
-        return Components(np.tensordot((sign[:, None] * recipes).astype(np.float32), rows, 1), scores * sign)
+        if n_modes:
+            sign[0] = np.copysign(1, -modes_mm[0][self._body].mean(axis=0) @ EXHALE_DIRECTION)
+        modes_mm *= sign[:, None, None, None, None]
+        return Components(modes_mm, scores * sign)
 
 
 def leave_one_out_errors(scores: FloatArray) -> FloatArray:

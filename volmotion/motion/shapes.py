@@ -4,13 +4,13 @@ Each shape may be given any 3D vector. The first four are the set-up, a constant
 whole body. The rest are corrections, which act only on tissue that breathes and so keep its sliding surfaces.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from volmotion.arrays import BoolArray, FloatArray
-from volmotion.geometry import Grid
+from volmotion.geometry import Grid, Volume
 
 N_SETUP_SHAPES = 4
 RAMP_MM = 100.0
@@ -22,6 +22,9 @@ POLYNOMIAL_REACH = 2.5
 BUMP_SIGMA_MM = 30.0
 # How large a correction of each kind is expected to be, beside a uniform one.
 RAMP_SIZE, BEND_SIZE, BUMP_SIZE = 0.5, 0.3, 0.5
+# Local refinement is for targets and small organs; each structure adds to the cost of a step.
+MAX_FOCUS_STRUCTURES = 3
+MAX_FOCUS_ML = 500.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +38,12 @@ class Shapes:
 def organ_reach_mm(field_mm: FloatArray, body: BoolArray) -> float:
     """How far a field moves the organs: the 90th percentile over the body."""
     return float(np.percentile(np.linalg.norm(field_mm[body], axis=-1), 90))
+
+
+def focus_points(structures: Mapping[str, Volume]) -> list[FloatArray]:
+    """The centres of the smallest structures."""
+    masks = sorted(structures.values(), key=lambda mask: mask.volume_ml)[:MAX_FOCUS_STRUCTURES]
+    return [mask.centroid_mm for mask in masks if mask.volume_ml <= MAX_FOCUS_ML]
 
 
 def make_shapes(mode_mm: FloatArray, nodes: Grid, body: BoolArray, focus_mm: Sequence[FloatArray]) -> Shapes:

@@ -2,16 +2,17 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from volmotion.arrays import FloatArray, Points
-from volmotion.errors import InputError
 from volmotion.geometry import Deformation, Volume, as_points
 from volmotion.geometry.deformation import require_covered
-from volmotion.motion.model import MotionModel
+
+if TYPE_CHECKING:
+    from volmotion.motion.model import MotionModel
 
 Status = Literal["warming_up", "ok", "unreliable"]
 
@@ -28,7 +29,7 @@ class MotionState:
     is not "ok".
     """
 
-    model: MotionModel
+    model: "MotionModel"
     coefficients: FloatArray
     spread: FloatArray
     time_s: float
@@ -59,10 +60,7 @@ class MotionState:
 
     def mask(self, name: str) -> Volume:
         """A structure of the model, moved to this state."""
-        if name not in self.model.structures:
-            known = ", ".join(map(repr, self.model.structures)) or "none; give them when fitting"
-            raise InputError(f"The model has no structure named {name!r}. It has {known}.")
-        return self._field.warp(self.model.structures[name])
+        return self._field.warp(self.model.structure(name))
 
     @cached_property
     def _field(self) -> Deformation:

@@ -1,29 +1,23 @@
 """Fit one patient's model from a 4D scan."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
-from tqdm import tqdm
 
 from volmotion.errors import InputError, blame
-from volmotion.geometry import Grid, Volume
-from volmotion.geometry.intensity import body_mask
-from volmotion.geometry.resample import resample_field
+from volmotion.geometry import Deformation, Volume
+from volmotion.geometry.masks import require_mask
+from volmotion.motion.inspection import Inspector
 from volmotion.motion.model import MotionModel, require_structures
-from volmotion.motion.pca import FieldPca, useful_mode_count
-from volmotion.motion.shapes import make_shapes
-from volmotion.registration import make_engine
-from volmotion.registration.native import LEVELS, NativeEngine
-
-# Decoding inverts the field at every node, so nodes are kept to a share of the voxels, above a modest count.
-VOXELS_PER_NODE = 10
-NODES_ALWAYS_ALLOWED = 70_000
-# On breathing out, organs move up, and a little toward the spine. Only an axial slice needs the latter.
-EXHALE_DIRECTION = (0.0, 0.3, 1.0)
-LEAST_MOTION_MM = 0.05
-# Local refinement is for targets and small organs; each structure adds to the cost of a step.
-MAX_FOCUS_STRUCTURES = 3
-MAX_FOCUS_ML = 500.0
+from volmotion.motion.nodes import model_nodes
+from volmotion.motion.pca import leave_one_out_errors, useful_mode_count
+from volmotion.motion.phases import counted_off, from_exhale_to_inhale, phase_name
+from volmotion.motion.quality import Quality, QualityWarning
+from volmotion.motion.shapes import focus_points, make_shapes
+from volmotion.motion.sources import FieldSource, Given, Registered
+from volmotion.motion.survey import Survey, survey
 
 
 def fit_subject_model(
@@ -33,84 +27,111 @@ def fit_subject_model(
     n_modes: int | None = None,
     structures: Mapping[str, Volume] | None = None,
     engine: str = "native",
+    mask: Volume | None = None,
+    fields: Sequence[Deformation] | None = None,
     progress: bool = False,
 ) -> MotionModel:
     """Register every phase to the reference, and keep the principal modes of the motion.
 
     `reference` counts from 0 and defaults to end-exhale. `n_modes` defaults to as many as help on phases left
-    out. `structures` are masks drawn on the reference phase.
+    out. `structures` and the registration `mask` are drawn on the reference phase. `fields` between the
+    reference and each phase take the place of registration, and then the scan may be the reference alone.
+    A faulty phase is left out, with a `QualityWarning`.
     """
-    if len(scan) < 2:
-        raise InputError(f"A motion model needs at least 2 phases, but the scan has {len(scan)}.")
+    n_phases = _count_phases(scan, fields, reference)
     if reference is not None and not 0 <= reference < len(scan):
         raise InputError(f"There is no phase {reference}. Choose a reference from 0 to {len(scan) - 1}.")
-    if n_modes is not None and not 1 <= n_modes < len(scan):
-        raise InputError(f"{len(scan)} phases give from 1 to {len(scan) - 1} modes, not {n_modes}.")
-    structures = dict(structures or {})
-    require_structures(structures, scan[0].grid)
+    if n_modes is not None and not 1 <= n_modes < n_phases:
+        raise InputError(f"{n_phases} phases give from 1 to {n_phases - 1} modes, not {n_modes}.")
+    structures, grid = dict(structures or {}), scan[0].grid
+    require_structures(structures, grid)
+    if mask is not None:
+        require_mask(mask, grid, "The registration mask")
+
+    if reference is not None or len(scan) == 1:
+        candidates = [reference or 0]
+    else:
+        # With nothing drawn on it, a faulty end-exhale can give way to the next phase.
+        candidates = from_exhale_to_inhale(scan, progress=progress)[: 1 if structures or mask else 2]
+    for candidate in candidates:
+        with blame(phase_name(scan, candidate)):
+            inspector = Inspector(scan[candidate], model_nodes(grid), mask)
+        source: FieldSource = (
+            Given(scan, inspector, fields, candidate) if fields else Registered(scan, inspector, engine, mask)
+        )
+        indices = counted_off(range(n_phases), "Registering", progress=progress)
+        found = survey(source.measure, indices, candidate, inspector.body)
+        if not found.phases[candidate].problem and 2 * found.used.sum() >= n_phases - 1:
+            break
+    _name_problems(scan, found)
+    return _assemble(scan, found, inspector, n_modes, structures, "given" if fields else engine)
+
+
+def _count_phases(scan: Sequence[Volume], fields: Sequence[Deformation] | None, reference: int | None) -> int:
+    if not fields:
+        if len(scan) < 2:
+            raise InputError(f"A motion model needs at least 2 phases, but the scan has {len(scan)}.")
+        return len(scan)
+    if len(scan) == 1:
+        return len(fields) + 1
+    if len(fields) not in (len(scan) - 1, len(scan)):
+        raise InputError(f"There are {len(fields)} fields for {len(scan)} phases. Give one for each phase.")
     if reference is None:
-        reference = find_end_exhale(scan, progress=progress)
-    fixed = scan[reference]
-    with blame(phase_name(scan, reference)):
-        registrar = make_engine(engine, fixed)
-    order = [*range(reference + 1, len(scan)), *range(reference)]
-    pca = None
-    for index, volume in _phases(scan, order, fixed.grid, "Registering" if progress else None):
-        with blame(phase_name(scan, index)):
-            deformation = registrar.register(volume)
-        if pca is None:
-            nodes = _model_nodes(deformation.nodes, fixed.grid)
-            body = body_mask(fixed, nodes)
-            pca = FieldPca(body)
-        pca.add(resample_field(deformation.vectors_mm, deformation.nodes, nodes))
-    assert pca is not None
-    components = pca.components()
-    if np.abs(components.scores).max(initial=0) < LEAST_MOTION_MM:
-        raise InputError("Nothing moves between the phases. Check that they are not copies of one volume.")
-    n_modes = n_modes or useful_mode_count(components.scores)
-    modes_mm = components.modes_mm[:n_modes].copy()
-    coefficients = np.zeros((len(scan), len(modes_mm)))
-    coefficients[order] = components.scores[:, :n_modes]
-    shapes = make_shapes(modes_mm[0], nodes, body, _focus_points(structures))
-    return MotionModel(fixed, nodes, modes_mm, shapes, coefficients, reference, structures)
+        raise InputError("Say which phase the fields were registered to, by giving the reference.")
+    return len(scan)
 
 
-def find_end_exhale(scan: Sequence[Volume], *, progress: bool = False) -> int:
-    """The phase in which the body's tissue lies highest, by a coarse registration."""
-    first = scan[0]
-    with blame(phase_name(scan, 0)):
-        engine = NativeEngine(first, levels=LEVELS[:2])
-    heights_mm = [0.0]
-    for index, volume in _phases(
-        scan, range(1, len(scan)), first.grid, "Finding end-exhale" if progress else None
-    ):
-        with blame(phase_name(scan, index)):
-            motion = engine.register(volume)
-        heights_mm.append(motion.vectors_mm[body_mask(first, motion.nodes)].mean(axis=0) @ EXHALE_DIRECTION)
-    return int(np.argmax(heights_mm))
+def _name_problems(scan: Sequence[Volume], found: Survey) -> None:
+    names = [phase_name(scan, n) if len(scan) > 1 else f"phase {n}" for n in range(len(found.phases))]
+    problems = {n: f"{names[n]} {phase.problem}" for n, phase in enumerate(found.phases) if phase.problem}
+    if 2 * found.used.sum() < len(found.phases) - 1:
+        first = next(text for n, text in problems.items() if n != found.reference)
+        raise InputError(
+            f"Too few phases fit the reference, {names[found.reference]}. For example, {first}. "
+            "Check that all show one patient in one contrast, or choose another reference."
+        )
+    for n in problems:
+        verdict = found.phases[n].verdict(names[n], is_reference=n == found.reference)
+        warnings.warn(verdict, QualityWarning, stacklevel=3)
 
 
-def phase_name(scan: Sequence[Volume], index: int) -> str:
-    """The name of the phase's file, where the scan knows it."""
-    return scan.names[index] if hasattr(scan, "names") else f"phase {index}"
-
-
-def _phases(
-    scan: Sequence[Volume], order: Sequence[int], grid: Grid, label: str | None
-) -> Iterator[tuple[int, Volume]]:
-    for index in tqdm(order, desc=label, unit="phase", disable=None if label else True, leave=False):
-        volume = scan[index]
-        if difference := volume.grid.difference(grid):
-            raise InputError(f"{phase_name(scan, index)} {difference}. All phases must share one grid.")
-        yield index, volume
-
-
-def _model_nodes(nodes: Grid, grid: Grid) -> Grid:
-    excess = nodes.n_voxels / max(grid.n_voxels / VOXELS_PER_NODE, NODES_ALWAYS_ALLOWED)
-    return nodes if excess <= 1 else nodes.nodes(excess ** (1 / np.count_nonzero(nodes.size > 1)))
-
-
-def _focus_points(structures: Mapping[str, Volume]) -> list[np.ndarray]:
-    """The centres of the smallest structures."""
-    masks = sorted(structures.values(), key=lambda mask: mask.volume_ml)[:MAX_FOCUS_STRUCTURES]
-    return [mask.centroid_mm for mask in masks if mask.volume_ml <= MAX_FOCUS_ML]
+def _assemble(
+    scan: Sequence[Volume],
+    found: Survey,
+    inspector: Inspector,
+    n_modes: int | None,
+    structures: Mapping[str, Volume],
+    engine: str,
+) -> MotionModel:
+    scores, every = found.components.scores, np.arange(len(found.phases))
+    n_modes = min(n_modes or useful_mode_count(scores[found.used]), scores.shape[1])
+    modes_mm = found.components.modes_mm[:n_modes].copy()
+    # A phase left out takes its place in the cycle from its neighbours.
+    known = found.used | (every == found.reference)
+    coefficients = np.column_stack(
+        [np.interp(every, every[known], mode, period=len(every)) for mode in scores[known, :n_modes].T]
+    )
+    errors_mm = np.zeros(len(every))
+    errors_mm[found.used] = leave_one_out_errors(scores[found.used])[:, n_modes]
+    energy = (scores[found.used] ** 2).sum(axis=0)
+    deepest = int(np.argmax(np.abs(scores[:, 0]) * found.used))
+    deepest_mm = found.components.field(scores[deepest])
+    quality = Quality(
+        engine=engine,
+        phases=tuple(
+            replace(p, left_out_error_mm=e) for p, e in zip(found.phases, errors_mm.tolist(), strict=True)
+        ),
+        variance_shares=tuple((energy[:n_modes] / energy.sum()).tolist()),
+        inverse_consistency_mm=inspector.round_trip_mm(deepest_mm, scan[deepest]) if len(scan) > 1 else None,
+    )
+    shapes = make_shapes(modes_mm[0], inspector.nodes, inspector.body, focus_points(structures))
+    return MotionModel(
+        inspector.reference,
+        inspector.nodes,
+        modes_mm,
+        shapes,
+        coefficients,
+        found.reference,
+        quality,
+        structures,
+    )

@@ -26,6 +26,7 @@ class Contrast:
 
     array: FloatArray
     grid: Grid
+    brightness: FloatArray
     counts: BoolArray | None = None
 
 
@@ -38,9 +39,9 @@ def local_contrast(array: FloatArray, grid: Grid, mask: Volume | None = None) ->
     deviation += np.float32(CONTRAST_FLOOR**2)
     detail /= np.sqrt(deviation, out=deviation)
     if mask is None:
-        return Contrast(detail, grid)
+        return Contrast(detail, grid, array)
     counts = resample(mask.array.astype(np.float32), mask.grid, grid, extend=True) > 0
-    return Contrast(detail * counts, grid, counts)
+    return Contrast(detail * counts, grid, array, counts)
 
 
 def contrast_pyramid(

@@ -7,13 +7,14 @@ import numpy as np
 
 from volmotion.arrays import FloatArray
 from volmotion.geometry import Deformation, Grid, Volume
-from volmotion.geometry.resample import pull, resample_field
+from volmotion.geometry.resample import pull, resample, resample_field
 from volmotion.kernels.jacobian import unfold
 from volmotion.kernels.normal_equations import normal_equations
 from volmotion.kernels.stiffness import Tissue
 from volmotion.kernels.total_variation import TotalVariationSolver
 from volmotion.registration.contrast import Contrast, contrast_pyramid
 from volmotion.registration.search import try_neighbours
+from volmotion.registration.sliding import snap_to_edges
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,8 @@ class Level:
 LEVELS = (
     Level(11.2, 22.0, 12, 0.055, 0.8, ()),
     Level(5.6, 11.0, 12, 0.06, 0.5, (2, 4, 8)),
-    Level(2.8, 5.6, 12, 0.06, 0.25, (2, 4, 8)),
-    Level(1.4, 4.0, 8, 0.09, 0.25, (2, 5)),
+    Level(2.8, 5.6, 16, 0.06, 0.15, (2, 5)),
+    Level(1.4, 4.0, 8, 0.09, 0.25, (1, 3)),
 )
 # Strain below this is smoothed as if elastic.
 ELASTIC_STRAIN = 0.034
@@ -67,6 +68,7 @@ class NativeEngine:
             stride = _stride(level, fixed.grid)
             field, nodes = resample_field(field, nodes, fixed.grid.nodes(stride)), fixed.grid.nodes(stride)
             field = _refine(level, fixed, pyramid[n], field, nodes, stride)
+        field = snap_to_edges(field, nodes, resample(fixed.brightness, fixed.grid, nodes, extend=True))
         return Deformation(unfold(field, nodes.affine, LEAST_VOLUME), nodes, self._grid, moving.grid)
 
 

@@ -6,12 +6,10 @@ from typing import Protocol
 
 import numpy as np
 
-from volmotion.arrays import FloatArray
 from volmotion.errors import InputError
 from volmotion.geometry import Frame
 from volmotion.geometry.intensity import unit_range
 from volmotion.motion import MotionModel, MotionState, Status
-from volmotion.motion.shapes import N_SETUP_SHAPES
 from volmotion.surrogate.belief import Belief, Dynamics
 from volmotion.surrogate.views import Views
 
@@ -22,9 +20,6 @@ COLD_VIEWS = (2, 2, 2, 2, 1, 1, 1, 0, 0, 0)
 WARM_VIEWS = (1, 0, 0)
 COLD_DEPTHS_BREATHS = np.arange(-1.0, 2.6, 0.25)
 LEAST_MATCH = 0.25
-# What no frame can reveal: errors of registration, and motion away from the planes.
-MODEL_ERROR_MM = 0.25
-MODEL_ERROR_SHARE = 0.04
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,13 +93,9 @@ class ImageExtractor:
         return estimate
 
     def state(self, belief: Belief, time_s: float, status: Status, reason: str) -> MotionState:
-        model = self._model
         coefficients, jacobian = self._dynamics.linearize(belief.mean)
-        covariance: FloatArray = jacobian @ belief.covariance @ jacobian.T
-        shift, mobile = model.n_modes, model.n_modes + 3 * N_SETUP_SHAPES
-        covariance[shift, shift] += MODEL_ERROR_MM**2
-        covariance[mobile, mobile] += (MODEL_ERROR_SHARE * coefficients[0] * self._dynamics.depth_mm) ** 2
-        return MotionState(model, coefficients, model.basis.spread(covariance), time_s, status, reason)
+        state = self._model.state(coefficients, jacobian @ belief.covariance @ jacobian.T)
+        return replace(state, time_s=time_s, status=status, reason=reason)
 
     def _predict(self, time_s: float) -> Belief:
         if self._last is None:

@@ -1,7 +1,7 @@
 """The states of a run as fields, volumes and masks."""
 
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -56,18 +56,14 @@ def export_files(
             steps = selection.steps(times_s, usable)
         written = [n for n in steps if usable[n]]
         with blame(out):
-            _require_room(folder, run.model, contents, len(written))
-        names = distinct_names(run.model.structures) if "mask" in contents else {}
-        write_volume(run.model.reference, folder / f"reference{SUFFIX}")
-        for structure, name in names.items():
-            write_volume(run.model.structures[structure], folder / f"reference_mask_{name}{SUFFIX}")
+            names = start_export(folder, run.model, contents, len(written))
         with new_table(folder / INDEX, ExportRow.columns()) as index:
             for n in with_progress(steps, "Exporting", unit="state", show=progress):
                 step = run[n]
                 state = step.ahead if ahead else step.now
                 tag = f"{n:06d}" if trusted[n] else f"{n:06d}_{state.status}"
                 files = (
-                    _write_state(state, contents, names, folder, tag) if usable[n] else [("left_out", "", "")]
+                    write_state(state, contents, names, folder, tag) if usable[n] else [("left_out", "", "")]
                 )
                 when_s = round(step.now.time_s, TIME_DECIMALS), round(state.time_s, TIME_DECIMALS)
                 index.write_rows([n, *when_s, state.status, state.reason, *file] for file in files)
@@ -84,6 +80,16 @@ def export_files(
     return report
 
 
+def start_export(folder: Path, model: MotionModel, contents: Sequence[str], n_states: int) -> dict[str, str]:
+    """Check the room and write the reference. Returns each structure's name in files."""
+    _require_room(folder, model, contents, n_states)
+    names = distinct_names(model.structures) if "mask" in contents else {}
+    write_volume(model.reference, folder / f"reference{SUFFIX}")
+    for structure, name in names.items():
+        write_volume(model.structures[structure], folder / f"reference_mask_{name}{SUFFIX}")
+    return names
+
+
 def _require_room(folder: Path, model: MotionModel, contents: Sequence[str], n_states: int) -> None:
     if not contents or set(contents) - set(BYTES_PER_VOXEL):
         raise InputError(f"Choose what to export from {', '.join(BYTES_PER_VOXEL)}.")
@@ -98,20 +104,22 @@ def _require_room(folder: Path, model: MotionModel, contents: Sequence[str], n_s
         )
 
 
-def _write_state(
+def write_state(
     state: MotionState, contents: Sequence[str], names: dict[str, str], folder: Path, tag: str
-) -> Iterator[tuple[str, str, str]]:
-    """Yields the content, structure and name of each file written."""
+) -> list[tuple[str, str, str]]:
+    """Returns the content, structure and name of each file written."""
+    files = []
     for content in contents:
         file = f"{content}_{tag}{SUFFIX}"
         if content == "mask":
             for structure, name in names.items():
                 file = f"mask_{name}_{tag}{SUFFIX}"
                 write_volume(state.mask(structure), folder / file)
-                yield content, structure, file
+                files.append((content, structure, file))
             continue
         if content == "volume":
             write_volume(state.volume(), folder / file)
         else:
             write_field(state.field() if content == "field" else state.field().inverse(), folder / file)
-        yield content, "", file
+        files.append((content, "", file))
+    return files

@@ -14,7 +14,8 @@ from volmotion.io.atomic import new_file, require_apart
 from volmotion.io.formats import written_format
 from volmotion.io.images import read_volume, write_vectors, write_volume
 from volmotion.io.landmarks import read_landmarks
-from volmotion.registration import make_engine
+from volmotion.io.structures import read_mask
+from volmotion.registration import register
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ def register_files(
     warped: Path | None = None,
     landmarks: tuple[Path, Path] | None = None,
     engine: str = "native",
+    mask: Path | None = None,
     overwrite: bool = False,
 ) -> RegisterReport:
     """Write the ITK field, on the fixed grid, that pulls `moving` onto `fixed`."""
@@ -45,14 +47,13 @@ def register_files(
         staged = {}
         for path in filter(None, (out, warped)):
             written_format(path)
-            require_apart(path, [fixed, moving])
+            require_apart(path, [fixed, moving, mask])
             staged[path] = outputs.enter_context(new_file(path, overwrite=overwrite))
         fixed_volume, moving_volume = read_volume(fixed), read_volume(moving)
         pairs = landmarks and _pairs(landmarks, (fixed_volume.grid, moving_volume.grid))
-        with blame(fixed):
-            registrar = make_engine(engine, fixed_volume)
-        with blame(moving):
-            deformation = registrar.register(moving_volume)
+        tissue = read_mask(mask, fixed_volume.grid) if mask else None
+        with blame(f"{fixed} and {moving}"):
+            deformation = register(fixed_volume, moving_volume, engine=engine, mask=tissue)
         field_mm = deformation.inverse().itk_field()
         write_vectors(field_mm, fixed_volume.grid, staged[out])
         if warped:

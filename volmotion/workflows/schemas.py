@@ -12,6 +12,7 @@ from volmotion.io import specs
 from volmotion.io.describe import Description
 from volmotion.workflows.demo import DemoReport
 from volmotion.workflows.export import ExportReport
+from volmotion.workflows.export_model import ModelExportReport
 from volmotion.workflows.fit import FitReport
 from volmotion.workflows.forecast import ForecastReport
 from volmotion.workflows.phantom import PhantomReport
@@ -34,6 +35,7 @@ LAYOUTS: dict[str, type] = {
     "forecast-report": ForecastReport,
     "evaluate-report": Evaluation,
     "export-report": ExportReport,
+    "export-model-report": ModelExportReport,
 }
 
 
