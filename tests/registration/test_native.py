@@ -36,7 +36,7 @@ def test_nothing_folds_and_the_inverse_holds_at_sliding_surfaces(motion, masks):
 
 
 def test_motion_of_40_mm_is_followed(phantom, masks):
-    pose = vm.Pose(2.5)
+    pose = vm.Pose(2.6)
     centre = phantom.landmarks().points_mm[:1]
     assert np.linalg.norm(phantom.move_points(centre, pose) - centre) > 39
     motion = vm.register(phantom.volume(), phantom.volume(pose))

@@ -30,9 +30,11 @@ class Contrast:
     counts: BoolArray | None = None
 
 
-def local_contrast(array: FloatArray, grid: Grid, mask: Volume | None = None) -> Contrast:
+def local_contrast(
+    array: FloatArray, grid: Grid, mask: Volume | None = None, *, window_voxels: float = WINDOW_VOXELS
+) -> Contrast:
     """The image less its local mean, over its local deviation."""
-    window = WINDOW_VOXELS * (grid.spacing_mm.min() / grid.spacing_mm) ** THICK_AXIS_POWER
+    window = window_voxels * (grid.spacing_mm.min() / grid.spacing_mm) ** THICK_AXIS_POWER
     detail = blur(array, DENOISE_VOXELS)
     detail -= blur(detail, window)
     deviation = blur(detail * detail, window)
