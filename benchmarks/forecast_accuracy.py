@@ -1,103 +1,57 @@
-"""Forecast error on four sets of real traces, against online ridge and no prediction.
+"""Forecast error on four sets of real traces, as a share of online ridge's.
 
-    VOLMOTION_DATA=... python benchmarks/forecast_accuracy.py [--weights FILE] [--held-out] [--each]
+    VOLMOTION_DATA=... python benchmarks/forecast_accuracy.py [NAME...] [--horizon S...] [--seconds S]
 
-Each recording is replayed sample by sample into a fresh forecaster and scored from 30 s on. Its RMSE is
-over the length of the error vector. A set's figures are means over its recordings.
+Each recording is replayed into a fresh forecaster and scored from 30 s on. A set's figure is the mean, over
+its recordings, of the RMSE over ridge's. NAME is as for `volmotion trace`, or "all".
 """
 
 import argparse
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
-from real_traces import TRACE_SETS, traces_folder
+from real_traces import TRACE_SETS
 
-from volmotion.forecast import Forecaster, make_forecaster
-from volmotion.forecast.spread import Z_95
-from volmotion.forecast.trace import Trace
-from volmotion.forecast.transformer import TransformerForecaster
-from volmotion.pretrained import FORECASTER_WEIGHTS
-
-# Gives the online learners time to learn.
-SCORE_FROM_S = 30.0
+from volmotion.evaluation.forecasts import replay, score_replay
+from volmotion.forecast import FORECASTERS, make_forecaster
 
 
-@dataclass(frozen=True)
-class Score:
-    """One forecaster on one recording."""
-
-    rmse: float
-    coverage: float
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """The three forecasters on one recording."""
-
-    none: Score
-    ridge: Score
-    transformer: Score
-
-
-def score(forecaster: Forecaster, trace: Trace) -> Score:
-    """Replay a trace, and hold each forecast against what came."""
-    forecasts = [forecaster.step(*sample) for sample in zip(trace.times_s, trace.values, strict=True)]
-    due_s = trace.times_s + forecaster.horizon_s
-    scored = (trace.times_s >= SCORE_FROM_S) & (due_s <= trace.times_s[-1] + 1e-6)
-    error = (np.array([forecast.mean for forecast in forecasts]) - trace.at(due_s))[scored]
-    std = np.array([forecast.std for forecast in forecasts])[scored]
-    return Score(float(np.sqrt((error**2).sum(axis=1).mean())), float((np.abs(error) <= Z_95 * std).mean()))
-
-
-def compare(trace: Trace, horizon_s: float, weights: Path, adapt: bool) -> Comparison:
-    return Comparison(
-        score(make_forecaster("none", horizon_s=horizon_s), trace),
-        score(make_forecaster("ridge", horizon_s=horizon_s), trace),
-        score(TransformerForecaster(horizon_s=horizon_s, weights=weights, adapt=adapt), trace),
+def scores(name, traces, horizon_s):
+    """Rows of RMSE, coverage and milliseconds."""
+    found = (
+        score_replay(replay(make_forecaster(name, horizon_s=horizon_s), t), t, horizon_s) for t in traces
     )
+    return np.array([(score.rmse, score.coverage, score.step_ms) for score in found])
 
 
-def report(name: str, results: Sequence[Comparison]) -> float:
-    """Print one line of the table, and return the transformer's RMSE as a share of ridge's."""
-    none, ridge, transformer = np.mean([(r.none.rmse, r.ridge.rmse, r.transformer.rmse) for r in results], 0)
-    share = np.mean([r.transformer.rmse / r.ridge.rmse for r in results])
-    coverage = np.mean([r.transformer.coverage for r in results])
-    print(f"{name:32}{len(results):3}{none:9.2f}{ridge:9.2f}{transformer:13.2f}{share:10.3f}{coverage:10.1%}")
-    return float(share)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--weights", type=Path, default=FORECASTER_WEIGHTS)
-    parser.add_argument("--held-out", action="store_true", help="score the recordings kept out of all tuning")
-    parser.add_argument("--each", action="store_true", help="also print every recording")
-    parser.add_argument("--horizon", type=float, help="seconds, in place of each set's own")
-    parser.add_argument("--no-adapt", action="store_true", help="the network alone")
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("names", nargs="*", default=["transformer"])
+    parser.add_argument("--horizon", type=float, nargs="+", default=[None], help="in place of each set's own")
+    parser.add_argument("--seconds", type=float, default=np.inf, help="use only the start of each recording")
+    parser.add_argument("--tuning", action="store_true", help="leave out the recordings that are held out")
     options = parser.parse_args()
-    folder = traces_folder()
-    if folder is None:
-        print("Skipped: set VOLMOTION_DATA to a folder that holds traces/.")
-        return
-
-    print(
-        f"Real traces, {'held out' if options.held_out else 'development'}. RMSE in mm (cine-pca: no unit)."
-    )
-    print(f"{'set':32}{'n':>3}{'none':>9}{'ridge':>9}{'transformer':>13}{'of ridge':>10}{'coverage':>10}")
-    shares = []
-    for trace_set in TRACE_SETS:
-        horizon_s = options.horizon or trace_set.horizon_s
-        results = {
-            recording.name: compare(recording.trace, horizon_s, options.weights, not options.no_adapt)
-            for recording in trace_set.read(folder)
-            if recording.held_out == options.held_out
-        }
-        shares.append(report(f"{trace_set.name}, {trace_set.rate_hz} Hz, {horizon_s} s", [*results.values()]))
-        if options.each:
-            for name, result in results.items():
-                report(f"  {name}", [result])
-    print(f"{'mean of the four sets':66}{np.mean(shares):10.3f}")
+    sets = [[r for r in s.read() if not (options.tuning and r.held_out)] for s in TRACE_SETS]
+    traces = [[r.trace.between(0, options.seconds) for r in recordings] for recordings in sets]
+    held_out = [np.array([r.held_out for r in recordings]) for recordings in sets]
+    parts = {"all": [h | True for h in held_out]}
+    if not options.tuning and len(options.names) == 1 and options.names != ["all"]:
+        parts |= {"tuning": [~h for h in held_out], "held out": held_out}
+    for horizon in options.horizon:
+        horizons_s = [horizon or s.horizon_s for s in TRACE_SETS]
+        ridge = [scores("ridge", *pair) for pair in zip(traces, horizons_s, strict=True)]
+        titles = [f"{s.name} {h} s" for s, h in zip(TRACE_SETS, horizons_s, strict=True)]
+        print(
+            f"\n{'share, and coverage':26}{''.join(f'{title:>17}' for title in titles)}{'mean':>8}{'ms':>7}"
+        )
+        for name in FORECASTERS if options.names == ["all"] else options.names:
+            own = [scores(name, *pair) for pair in zip(traces, horizons_s, strict=True)]
+            for part, rows in parts.items():
+                shares = [(o[r, 0] / base[r, 0]).mean() for o, base, r in zip(own, ridge, rows, strict=True)]
+                cells = [f"{s:10.3f}{o[r, 1].mean():7.1%}" for s, o, r in zip(shares, own, rows, strict=True)]
+                step_ms = np.median(np.vstack(own)[:, 2])
+                print(
+                    f"{name[-16:]:17}{part:9}{''.join(cells)}{np.mean(shares):8.3f}{step_ms:7.2f}", flush=True
+                )
 
 
 if __name__ == "__main__":

@@ -4,12 +4,12 @@ In each set every third group in natural order is held out: no design or tuning 
 A group is a person for the cines, a day for the markers, and a recording otherwise.
 """
 
-import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from real_scans import data_folder
 
 from volmotion.forecast.trace import Trace
 
@@ -38,28 +38,13 @@ class TraceSet:
     horizon_s: float
     reader: Reader
 
-    def read(self, traces: Path) -> list[Recording]:
-        found = list(self.reader(traces / self.name))
+    def read(self) -> list[Recording]:
+        found = list(self.reader(data_folder("traces") / self.name))
         groups = list(dict.fromkeys(group for group, _, _ in found))
         held_out = groups[HELD_OUT_EVERY - 1 :: HELD_OUT_EVERY]
         return [
-            Recording(name, lower_rate(trace, self.rate_hz), group in held_out)
-            for group, name, trace in found
+            Recording(name, trace.lowered(self.rate_hz), group in held_out) for group, name, trace in found
         ]
-
-
-def traces_folder() -> Path | None:
-    """Where the traces are, if they are on this machine."""
-    root = os.environ.get("VOLMOTION_DATA")
-    return Path(root, "traces") if root and Path(root, "traces").is_dir() else None
-
-
-def lower_rate(trace: Trace, rate_hz: float) -> Trace:
-    """The latest sample at or before each tick, stamped with the tick. A filter would leak the future."""
-    # Some files round their times to a tenth of a millisecond.
-    times_s = trace.times_s - trace.times_s[0] - 1e-4
-    ticks_s = np.arange(int((times_s[-1] + 2e-4) * rate_hz) + 1) / rate_hz
-    return Trace(ticks_s, trace.values[np.searchsorted(times_s, ticks_s, side="right") - 1])
 
 
 def _markers(folder: Path) -> Iterator[tuple[str, str, Trace]]:

@@ -5,6 +5,7 @@ from .evaluation import Targets as Targets
 from .evaluation import Tre as Tre
 from .evaluation import evaluate_steps as evaluate_steps
 from .evaluation import target_registration_error as target_registration_error
+from .forecast import Forecast as Forecast
 from .forecast import make_forecaster as make_forecaster
 from .geometry import Deformation as Deformation
 from .geometry import Frame as Frame
@@ -28,6 +29,8 @@ from .io.run_folder import Run as Run
 from .io.run_folder import read_run as read_run
 from .io.scan import read_scan as read_scan
 from .io.structures import read_structures as read_structures
+from .io.traces import TraceFormat as TraceFormat
+from .io.traces import read_trace as read_trace
 from .monitor import MotionMonitor as MotionMonitor
 from .monitor import Step as Step
 from .motion import MotionModel as MotionModel

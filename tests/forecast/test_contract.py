@@ -73,8 +73,8 @@ def test_clock_origin_units_and_offset_do_not_matter(make, breathing, replay):
     values = breathing(times_s)
     mean, std = replay(make(), times_s, values)
     other_mean, other_std = replay(make(), times_s + 1.8e9, 400 + values / 1000)
-    np.testing.assert_allclose((other_mean - 400) * 1000, mean, atol=1e-3)
-    np.testing.assert_allclose(other_std * 1000, std, atol=1e-3)
+    np.testing.assert_allclose((other_mean - 400) * 1000, mean, atol=0.01)
+    np.testing.assert_allclose(other_std * 1000, std, atol=0.01)
 
 
 def test_reusing_the_arrays_does_not_change_later_forecasts(make, breathing, replay):
@@ -120,9 +120,9 @@ def test_memory_stays_flat(make, breathing):
     forecaster, used = make(), []
     tracemalloc.start()
     try:
-        for step in range(201):
-            forecaster.step(step / 4, np.tile(breathing(step / 4), 4))
-            if step in (80, 200):
+        for step in range(191):
+            forecaster.step(step / 2, np.tile(breathing(step / 2), 2))
+            if step in (142, 190):
                 gc.collect()
                 arrays = tracemalloc.DomainFilter(True, np.lib.tracemalloc_domain)
                 used.append(

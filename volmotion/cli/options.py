@@ -12,6 +12,9 @@ Engine = Annotated[str, typer.Option(help="The registration engine: native, ants
 Mask = Annotated[
     Path | None, typer.Option("--mask", metavar="MASK", help="Match only this tissue of the fixed image.")
 ]
+Forecaster = Annotated[
+    str, typer.Option(help="transformer, ridge, none, a rival, WEIGHTS.safetensors or FILE.py:Class.")
+]
 Seed = Annotated[int, typer.Option(help="Fixes the anatomy, the breathing and the noise.")]
 
 

@@ -7,7 +7,7 @@ import typer
 from typer.core import TyperGroup
 
 from volmotion import __version__
-from volmotion.cli import building, running, simulating
+from volmotion.cli import building, running, simulating, tracing
 from volmotion.cli.options import ListOptions
 from volmotion.errors import InputError
 
@@ -21,6 +21,9 @@ VERBS = (
     running.forecast,
     running.evaluate,
     running.export,
+    tracing.trace,
+    tracing.finetune,
+    tracing.benchmark,
 )
 
 

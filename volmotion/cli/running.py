@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from volmotion.cli.options import Json, Overwrite
+from volmotion.cli.options import Forecaster, Json, Overwrite
 from volmotion.cli.text import counted, evaluation_lines, listed, show, table
 from volmotion.errors import InputError
 
@@ -21,7 +21,7 @@ def forecast(
     horizon: Annotated[float, Option(metavar="S", help="How far to look ahead, in seconds.")],
     out: Annotated[Path, Option(metavar="RUN", help="The folder to write.")],
     points: Points = None,
-    forecaster: Annotated[str, Option(help="transformer, ridge or none.")] = "transformer",
+    forecaster: Forecaster = "transformer",
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:

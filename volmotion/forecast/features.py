@@ -42,6 +42,12 @@ N_FEATURES = N_SIGNED + N_STEPS + 2 * N_BRIEF + 6
 MIRROR = np.where(np.arange(N_FEATURES) < N_SIGNED, -1, 1).astype(np.float32)
 
 
+def horizon_shares(horizon_s: float) -> FloatArray:
+    """The share of each trained horizon in any other. At zero, nothing changes."""
+    knots_s = np.append(0.0, HORIZONS_S)
+    return np.array([np.interp(horizon_s, knots_s, unit) for unit in np.eye(len(knots_s))[1:]])
+
+
 class Statistics(NamedTuple):
     """Running sums over a trace so far. A named tuple, because numba takes those."""
 

@@ -1,7 +1,5 @@
 """The pretrained transformer in live use: one new token per channel and step, against remembered ones."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,6 +12,7 @@ from volmotion.forecast.network import N_SLOTS, SLOT_S, Memory, load_network
 from volmotion.forecast.protocol import FloatArray, Forecast, OnlineForecaster
 from volmotion.forecast.ridge import RidgeFilter
 from volmotion.forecast.spread import Calibration
+from volmotion.forecast.threads import one_thread
 from volmotion.pretrained import FORECASTER_WEIGHTS
 
 # Keeps a sample on a slot's edge in one slot, however its large timestamp was rounded.
@@ -44,17 +43,6 @@ class TransformerState:
     calibration: Calibration
 
 
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """The work is too small to share, and idle torch threads would spin against numba's."""
-    n_threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(n_threads)
-
-
 class TransformerForecaster(OnlineForecaster[TransformerState]):
     """Reads the patient from the last half minute.
 
@@ -65,15 +53,13 @@ class TransformerForecaster(OnlineForecaster[TransformerState]):
         super().__init__(horizon_s=horizon_s)
         self._adapt = adapt
         self._network = load_network(weights)
-        # The share of each trained horizon in the one asked for. At zero, nothing changes.
-        knots_s = np.append(0.0, features.HORIZONS_S)
-        self._shares = np.array([np.interp(horizon_s, knots_s, unit) for unit in np.eye(len(knots_s))[1:]])
+        self._shares = features.horizon_shares(horizon_s)
         # Compiles the features and starts torch and LAPACK, so that no real step pays for them.
         self._advance(self._start(2), 0.0, np.zeros(2))
         np.linalg.solve(np.eye(2), np.ones(2))
 
     def _start(self, n_channels: int) -> TransformerState:
-        with _one_thread():
+        with one_thread():
             context = Context(
                 times_s=np.empty(0),
                 values=np.empty((0, n_channels)),
@@ -117,7 +103,7 @@ class TransformerForecaster(OnlineForecaster[TransformerState]):
         slot = (context.slot + int(new_slot)) % N_SLOTS
         slot_times_s = context.slot_times_s.copy()
         slot_times_s[slot] = time_s
-        with _one_thread(), torch.inference_mode():
+        with one_thread(), torch.inference_mode():
             change, log_std = self._network(
                 torch.from_numpy(token),
                 torch.from_numpy((time_s - slot_times_s).astype(np.float32)[None, None]),

@@ -44,8 +44,8 @@ class RunWriter:
             for name in (POINTS_FILE, STEPS_FILE)
         ]
         modes = [f"{when}_{n + 1}" for when in ("now", "ahead") for n in range(model.n_modes)]
-        self._points = TableWriter(self._texts[0], PointRow.columns())
-        self._steps = TableWriter(self._texts[1], [*StepRow.columns(), *modes])
+        self._points = TableWriter(self._texts[0], PointRow.header())
+        self._steps = TableWriter(self._texts[1], [*StepRow.header(), *modes])
 
     def append(self, step: Step, *, step_time_s: float) -> None:
         """`step_time_s` is how long the monitor took."""

@@ -26,7 +26,7 @@ class Spec(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     @classmethod
-    def columns(cls) -> tuple[str, ...]:
+    def header(cls) -> tuple[str, ...]:
         return tuple(cls.model_fields)
 
 
@@ -107,6 +107,18 @@ class TrackRow(Spec):
     x_mm: float
     y_mm: float
     z_mm: float
+
+
+class ManifestRow(Spec):
+    """A row of a benchmark's manifest. The last four are as the options of `volmotion trace`."""
+
+    path: str = Field(description="From the manifest's folder.")
+    person: str
+    set: str = Field("", description="Each set is also reported on its own.")
+    time: str = ""
+    columns: str = Field("", description="Parted by spaces.")
+    time_unit: Literal["", "s", "ms"] = ""
+    unit: Literal["", "mm", "cm", "m"] = ""
 
 
 class RunSettings(Spec):

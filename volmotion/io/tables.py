@@ -50,16 +50,17 @@ def read_table(
     *,
     numbers: Sequence[str],
     texts: Sequence[str] = (),
+    may_be_empty: Sequence[str] = (),
     refuse: dict[str, str] | None = None,
 ) -> Table:
     """Read the named columns, in any order and spelling of case, and ignore the others.
 
     `refuse` maps a column that shows the table to be of another kind to the message for that.
     """
-    with _opened(Path(path)) as file:
+    with opened_text(Path(path)) as file:
         header = _find_header(file, [*texts, *numbers])
         for column, message in (refuse or {}).items():
-            if _key(column) in header.keys:
+            if column_key(column) in header.keys:
                 raise InputError(message)
         parser = NumberParser(comma_is_decimal=header.delimiter == ";")
         number_parts: dict[str, list[NDArray[np.float64]]] = {column: [] for column in numbers}
@@ -68,9 +69,9 @@ def read_table(
         for rows, lines in _chunks(file, header):
             line_parts.append(np.array(lines))
             for column in (*texts, *numbers):
-                cells = list(map(itemgetter(header.keys.index(_key(column))), rows))
+                cells = list(map(itemgetter(header.keys.index(column_key(column))), rows))
                 if column in text_columns:
-                    text_columns[column] += _parse_texts(cells, lines, column)
+                    text_columns[column] += _parse_texts(cells, lines, column, column in may_be_empty)
                 else:
                     number_parts[column].append(parser.parse(cells, lines, column))
         if not line_parts:
@@ -82,8 +83,8 @@ def read_table(
 
 def has_column(path: str | Path, column: str, *, among: Sequence[str]) -> bool:
     """Whether the header, which is the row that holds all of `among`, also holds this column."""
-    with _opened(Path(path)) as file:
-        return _key(column) in _find_header(file, among).keys
+    with opened_text(Path(path)) as file:
+        return column_key(column) in _find_header(file, among).keys
 
 
 class TableWriter:
@@ -117,13 +118,13 @@ def _escaped(text: str) -> str:
     return f"'{text}" if FORMULA.match(text) else text
 
 
-def _key(name: str) -> str:
+def column_key(name: str) -> str:
     """Makes "X (mm)" and "x_mm" the same column."""
     return re.sub(r"[\W_]", "", name.casefold())
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[TextIO]:
+def opened_text(path: Path) -> Iterator[TextIO]:
     with reading(path), path.open(encoding="utf-8-sig") as file:
         try:
             yield file
@@ -138,13 +139,14 @@ def _find_header(file: TextIO, columns: Sequence[str]) -> _Header:
         line = file.readline(MAX_PREAMBLE_LINE_CHARACTERS)
         for delimiter in DELIMITERS:
             keys = [
-                _key(cell) for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+                column_key(cell)
+                for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
             ]
-            missing = [column for column in columns if _key(column) not in keys]
+            missing = [column for column in columns if column_key(column) not in keys]
             # Split at spaces, a title that lists the columns would pass for the header.
             if not missing and (delimiter != " " or not re.search(r"[,;\t|]", line)):
                 for column in columns:
-                    if keys.count(_key(column)) > 1:
+                    if keys.count(column_key(column)) > 1:
                         raise InputError(f"Line {number} has the column {column} twice. Keep one.")
                 while not keys[-1]:
                     keys.pop()
@@ -185,12 +187,12 @@ def _chunks(file: TextIO, header: _Header) -> Iterator[tuple[list[list[str]], li
             yield rows, lines
 
 
-def _parse_texts(cells: list[str], lines: list[int], column: str) -> list[str]:
+def _parse_texts(cells: list[str], lines: list[int], column: str, may_be_empty: bool) -> list[str]:
     # Names repeat on thousands of rows, so each is cleaned once and shared.
     cleaned = {}
     for cell in dict.fromkeys(cells):
         text = cell.replace("\N{NO-BREAK SPACE}", " ").replace("\0", "").strip()
-        if not text:
+        if not text and not may_be_empty:
             raise InputError(
                 f"Line {lines[cells.index(cell)]} has no {column}. Fill it in, or delete the row."
             )

@@ -3,3 +3,4 @@
 from pathlib import Path
 
 FORECASTER_WEIGHTS = Path(__file__).with_name("forecaster.safetensors")
+RIVAL_WEIGHTS = Path(__file__).with_name("rivals.safetensors")

@@ -57,7 +57,7 @@ def export_files(
         written = [n for n in steps if usable[n]]
         with blame(out):
             names = start_export(folder, run.model, contents, len(written))
-        with new_table(folder / INDEX, ExportRow.columns()) as index:
+        with new_table(folder / INDEX, ExportRow.header()) as index:
             for n in with_progress(steps, "Exporting", unit="state", show=progress):
                 step = run[n]
                 state = step.ahead if ahead else step.now

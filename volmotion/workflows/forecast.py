@@ -11,6 +11,7 @@ from typing import get_args
 import numpy as np
 
 from volmotion.errors import blame
+from volmotion.forecast import forecaster_label
 from volmotion.geometry import Frame, Landmarks
 from volmotion.io.atomic import new_folder, require_apart
 from volmotion.io.cine import Cine, read_cine
@@ -62,7 +63,10 @@ def forecast_files(
             cine.with_sources(), "Forecasting", unit="frame", show=progress, total=len(cine)
         )
         with write_run(
-            folder, model, RunSettings(horizon_s=horizon_s, forecaster=forecaster), landmarks
+            folder,
+            model,
+            RunSettings(horizon_s=horizon_s, forecaster=forecaster_label(forecaster)),
+            landmarks,
         ) as run:
             for source, frame in frames:
                 start_s = perf_counter()
@@ -75,7 +79,7 @@ def forecast_files(
                     reasons[step.reason] += 1
     return ForecastReport(
         horizon_s=horizon_s,
-        forecaster=forecaster,
+        forecaster=forecaster_label(forecaster),
         n_frames=len(cine),
         statuses=statuses,
         reasons=dict(reasons.most_common()),

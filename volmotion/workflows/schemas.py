@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 from volmotion.evaluation import Evaluation
 from volmotion.io import specs
 from volmotion.io.describe import Description
+from volmotion.workflows.benchmark import BenchmarkReport
 from volmotion.workflows.demo import DemoReport
 from volmotion.workflows.export import ExportReport
 from volmotion.workflows.export_model import ModelExportReport
@@ -17,6 +18,7 @@ from volmotion.workflows.fit import FitReport
 from volmotion.workflows.forecast import ForecastReport
 from volmotion.workflows.phantom import PhantomReport
 from volmotion.workflows.register import RegisterReport
+from volmotion.workflows.trace import FinetuneReport, TraceReport
 
 DIALECT = "https://json-schema.org/draft/2020-12/schema"
 LAYOUTS: dict[str, type] = {
@@ -34,6 +36,10 @@ LAYOUTS: dict[str, type] = {
     "fit-report": FitReport,
     "forecast-report": ForecastReport,
     "evaluate-report": Evaluation,
+    "trace-report": TraceReport,
+    "finetune-report": FinetuneReport,
+    "benchmark-report": BenchmarkReport,
+    "manifest-row": specs.ManifestRow,
     "export-report": ExportReport,
     "export-model-report": ModelExportReport,
 }

@@ -1,0 +1,1 @@
+"""The published shift predictors that the transformer is held against."""

@@ -1,0 +1,212 @@
+"""Breathing traces: a table of numbers with or without a header, or a Varian .vxp file."""
+
+import csv
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from volmotion.errors import InputError
+from volmotion.forecast import Trace
+from volmotion.forecast.protocol import FloatArray
+from volmotion.io.numerals import NumberParser
+from volmotion.io.tables import MAX_PREAMBLE_LINES, column_key, opened_text
+
+# Over ten hours at 30 Hz.
+MAX_BYTES = 100_000_000
+SECONDS = {"s": 1.0, "ms": 1e-3}
+MILLIMETRES = {"mm": 1.0, "cm": 10.0, "m": 1000.0}
+# A step in either range is a rate from about 1 to 250 Hz, so the two units cannot be taken for each other.
+USUAL_STEPS = {"s": (0.004, 0.95), "ms": (4.0, 950.0)}
+TIME_NAME = re.compile(r"(time|t|timestamp|elapsed|elapsedtime)?(s|sec|secs|seconds|ms|msec|milliseconds)?")
+BOOKKEEPING = {"frame", "index", "sample", "phase", "validflag", "ttlin", "ttlout", "mark", ""}
+# What RPM exports hold, also when they are stripped of their header. The amplitude is in cm.
+RPM_LAYOUT = ["amplitude", "phase", "timestamp", "validflag", "ttlin", "mark", "ttlout"]
+# More rows out of order than this is a fault of the clock, and not a glitch.
+MAX_DISORDER_SHARE, MAX_DISORDER_RUN = 0.05, 10
+NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?(\d[\d.,' \xa0]*|[.,]\d+)([eE][-+]?\d+)?")
+
+
+@dataclass(frozen=True)
+class TraceFormat:
+    """What a file does not say itself. Columns go by name, or by number from 1."""
+
+    time: str | None = None
+    columns: Sequence[str] = ()
+    time_unit: str | None = None
+    unit: str | None = None
+    sample_rate_hz: float | None = None
+
+
+@dataclass(frozen=True)
+class Recording:
+    """Time starts at 0. `unit` is "mm", or empty if unknown. `notes` say how the file was understood."""
+
+    trace: Trace
+    channels: tuple[str, ...]
+    unit: str
+    notes: tuple[str, ...]
+
+
+class _Cells:
+    """The rows below the header, and their lines in the file."""
+
+    def __init__(self, names: list[str], rows: list[list[str]], lines: list[int], delimiter: str) -> None:
+        self.names, self._rows, self.lines = names, rows, lines
+        self.width = len(names) or len(rows[0])
+        self.parser = NumberParser(comma_is_decimal=delimiter == ";")
+        for row, line in zip(rows, lines, strict=True):
+            if len(row) > self.width:
+                raise InputError(f"Line {line} has {len(row)} cells, not {self.width}. Check its commas.")
+
+    def name(self, column: int) -> str:
+        return self.names[column] if self.names else f"column {column + 1}"
+
+    def find(self, wanted: str) -> int:
+        keys = [column_key(name) for name in self.names]
+        if keys.count(column_key(wanted)) == 1:
+            return keys.index(column_key(wanted))
+        if wanted.isdecimal() and 1 <= int(wanted) <= self.width:
+            return int(wanted) - 1
+        raise InputError(
+            f"There is no one column {wanted!r}. It has {', '.join(map(self.name, range(self.width)))}."
+        )
+
+    def is_numeric(self, column: int) -> bool:
+        return any(NUMBER.fullmatch(cell) for row in self._rows[:20] for cell in row[column : column + 1])
+
+    def numbers(self, column: int) -> FloatArray:
+        cells = [row[column] if column < len(row) else "" for row in self._rows]
+        return self.parser.parse(cells, self.lines, self.name(column))
+
+
+def read_trace(path: str | Path, layout: TraceFormat | None = None) -> Recording:
+    """Rows that are flagged invalid, or whose time has glitched, are left out and counted in the notes."""
+    path, layout = Path(path), layout or TraceFormat()
+    with opened_text(path) as file:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"It is over {MAX_BYTES // 10**6} MB, more than any trace. Cut it into parts.")
+        _require_known(layout)
+        text_lines = file.read().splitlines()
+        header = dict(line.lower().partition("=")[::2] for line in text_lines[:MAX_PREAMBLE_LINES])
+        cells = _split(text_lines)
+        if "data_layout" in header:
+            cells.names = header["data_layout"].strip(" ,;").split(",")
+        elif not cells.names and cells.width == len(RPM_LAYOUT) and _rises(cells.numbers(2)):
+            cells.names = RPM_LAYOUT
+        if "validflag" in cells.names:
+            layout = replace(layout, unit=layout.unit or "cm", time_unit=layout.time_unit or "ms")
+        return _recording(cells, layout)
+
+
+def _require_known(layout: TraceFormat) -> None:
+    for unit, known in ((layout.time_unit, SECONDS), (layout.unit, MILLIMETRES)):
+        if unit is not None and unit not in known:
+            raise InputError(f"There is no unit {unit!r} here. Choose from {', '.join(known)}.")
+    if layout.sample_rate_hz is not None and not 0 < layout.sample_rate_hz < np.inf:
+        raise InputError(f"The sample rate must be above 0 Hz, not {layout.sample_rate_hz}.")
+
+
+def _split(text_lines: list[str]) -> _Cells:
+    used = [(n, line) for n, line in enumerate(text_lines, 1) if line.strip(",;\t| \"'")]
+    middle = used[-min(len(used), 3)][1].strip() if used else ""
+    unquoted = re.sub(r'"[^"]*"', "", middle)
+    # Spaces part the cells only where no comma is followed by one, as in "0.2, 1.3".
+    spaced = " " in unquoted and ", " not in unquoted
+    delimiter = next((mark for mark in ";\t|" if mark in unquoted), " " if spaced else ",")
+    texts = (line.strip(" ") for _, line in used)
+    try:
+        rows = [
+            [cell.strip() for cell in row]
+            for row in csv.reader(texts, delimiter=delimiter, skipinitialspace=True)
+        ]
+    except csv.Error:
+        rows = []
+    if len(rows) != len(used):
+        raise InputError("A cell runs on over several lines. Close its quote.")
+    for row in rows:
+        while row and not row[-1]:
+            row.pop()
+    counts = [sum(bool(NUMBER.fullmatch(cell)) for cell in row) for row in rows[: MAX_PREAMBLE_LINES + 20]]
+    first = next((n for n, count in enumerate(counts) if count > max(counts) / 2), len(rows))
+    if len(rows) - first < 3:
+        raise InputError("It has fewer than 3 rows of numbers. Give a table with a column for each channel.")
+    above = rows[first - 1] if first else []
+    names = above if len(above) >= len(rows[first]) else []
+    return _Cells(names, rows[first:], [n for n, _ in used[first:]], delimiter)
+
+
+def _recording(cells: _Cells, layout: TraceFormat) -> Recording:
+    time_column = None if layout.sample_rate_hz else _time_column(cells, layout)
+    columns = [cells.find(name) for name in layout.columns] or [
+        n
+        for n in range(cells.width)
+        if n != time_column and column_key(cells.name(n)) not in BOOKKEEPING and cells.is_numeric(n)
+    ]
+    if not columns:
+        raise InputError("It has no column of values beside the time. Name them with --columns.")
+    channels = tuple(map(cells.name, columns))
+    units = [layout.unit or _unit_of(name, MILLIMETRES) for name in channels]
+    values = np.column_stack([cells.numbers(n) for n in columns]) * [MILLIMETRES.get(u, 1) for u in units]
+    if time_column is None:
+        times_s, notes = np.arange(len(values)) / (layout.sample_rate_hz or 1), []
+    else:
+        times = cells.numbers(time_column)
+        unit = layout.time_unit or _unit_of(cells.name(time_column), SECONDS) or _guess_time_unit(times)
+        times_s, notes = times * SECONDS[unit], [f"Time is {cells.name(time_column)}, in {unit}."]
+    in_order = _in_order(times_s, cells.lines)
+    valid = cells.numbers(cells.find("validflag")) >= 0 if "validflag" in cells.names else True
+    cells.parser.require_unambiguous()
+    for kept, why in ((in_order, "whose time is out of order"), (valid, "flagged invalid")):
+        notes += [f"Rows {why}, left out: {np.count_nonzero(np.logical_not(kept))}."] * (not np.all(kept))
+    kept = in_order & valid
+    if kept.sum() < 3:
+        raise InputError("It has fewer than 3 valid rows. Check the recording.")
+    trace = Trace(times_s[kept] - times_s[kept][0], values[kept])
+    return Recording(trace, channels, "mm" if all(units) else "", tuple(notes))
+
+
+def _time_column(cells: _Cells, layout: TraceFormat) -> int:
+    if layout.time:
+        return cells.find(layout.time)
+    named = [
+        n for n, name in enumerate(cells.names) if column_key(name) and TIME_NAME.fullmatch(column_key(name))
+    ]
+    found = named or [n for n in range(cells.width) if cells.is_numeric(n) and _rises(cells.numbers(n))]
+    if len(found) != 1:
+        raise InputError(
+            f"{'Several columns' if found else 'No column'} could be the time. "
+            "Name it with --time, or give --sample-rate."
+        )
+    return found[0]
+
+
+def _rises(values: FloatArray) -> bool:
+    return bool((np.diff(values) > 0).mean() > 1 - MAX_DISORDER_SHARE)
+
+
+def _unit_of(name: str, known: dict[str, float]) -> str:
+    last = re.split(r"[\W_]+", name.casefold().strip(" )]"))[-1]
+    return last if last in known else ""
+
+
+def _guess_time_unit(times: FloatArray) -> str:
+    step = np.median(np.diff(times))
+    for unit, (least, most) in USUAL_STEPS.items():
+        if least <= step <= most:
+            return unit
+    raise InputError(
+        f"The time goes in steps of {step:g}, in no clear unit. Give --time-unit or --sample-rate."
+    )
+
+
+def _in_order(times_s: FloatArray, lines: list[int]) -> np.ndarray:
+    kept = times_s > np.maximum.accumulate(np.append(-np.inf, times_s[:-1]))
+    longest_run = np.diff(np.flatnonzero(np.append(kept, True))).max() - 1
+    if 1 - kept.mean() > MAX_DISORDER_SHARE or longest_run > MAX_DISORDER_RUN:
+        raise InputError(
+            f"Time does not rise at line {lines[kept.argmin()]}, nor in many more. Sort or split the file."
+        )
+    return kept
