@@ -32,7 +32,7 @@ def evaluate_subject(seed: int, duration_s: float) -> dict[str, Any]:
             run = Path(name, forecaster)
             options = ["--horizon", HORIZON_S, "--points", data / "landmarks.csv", "--forecaster", forecaster]
             volmotion("forecast", model, data / "cine", "--out", run, *options)
-            results[forecaster] = volmotion("evaluate", run, "--truth", data / "truth.csv")
+            results[forecaster] = volmotion("evaluate", run, "--truth", data / "truth.csv")["tre"]
     return results
 
 

@@ -7,7 +7,7 @@ import volmotion as vm
 
 
 def main():
-    errors = {"uncorrected": [], "replay": [], "estimated": [], "exhale slices": []}
+    errors = {"uncorrected": [], "replay": [], "free-form": [], "estimated": [], "exhale slices": []}
     n_covered, statuses = 0, []
     for subject in liver_subjects():
         exhale, marks = subject.volumes["exhale"], subject.landmarks
@@ -16,16 +16,18 @@ def main():
         for seen, unseen in (("inhale_a", "inhale_b"), ("inhale_b", "inhale_a")):
             model = vm.fit_subject_model([exhale, subject.volumes[seen]])
             truth = marks[unseen].points_mm[liver]
-            state = vm.estimate_motion(model, slices_through(subject.volumes[unseen], points.mean(axis=0)))
+            frames = slices_through(subject.volumes[unseen], points.mean(axis=0))
+            state = vm.estimate_motion(model, frames)
             at_rest = vm.estimate_motion(model, slices_through(exhale, points.mean(axis=0)))
             replay = vm.register(exhale, subject.volumes[seen])
             moved = (
                 points,
                 replay.move_points(points),
+                vm.register_slices(exhale, frames).move_points(points),
                 state.move_points(points),
                 at_rest.move_points(points),
             )
-            for rows, guess, right in zip(errors.values(), moved, (truth, truth, truth, points), strict=True):
+            for rows, guess, right in zip(errors.values(), moved, (*[truth] * 4, points), strict=True):
                 rows.append(np.linalg.norm(guess - right, axis=1))
             n_covered += np.count_nonzero(errors["estimated"][-1] <= state.uncertainty_mm(points))
             statuses += [state.status, at_rest.status]

@@ -36,13 +36,16 @@ from .monitor import Step as Step
 from .motion import MotionModel as MotionModel
 from .motion import MotionState as MotionState
 from .motion import QualityWarning as QualityWarning
+from .motion import carry_over as carry_over
 from .motion import fit_subject_model as fit_subject_model
 from .motion import motion_envelope as motion_envelope
 from .motion import motion_range_mm as motion_range_mm
+from .motion.tensors import TensorDecoder as TensorDecoder
 from .phantom import Breathing as Breathing
 from .phantom import Phantom as Phantom
 from .phantom import Pose as Pose
 from .registration import register as register
 from .surrogate import estimate_motion as estimate_motion
+from .surrogate import register_slices as register_slices
 
 __version__: str

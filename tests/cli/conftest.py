@@ -48,13 +48,19 @@ def chain(figures, tmp_path_factory):
     data, model, run, export = (root / name for name in ("data", "Jane_Doe.vmm", "run", "export"))
     masks = [data / "structures" / f"{name}.nii.gz" for name in ("tumour", "liver")]
     points = data / "landmarks.csv"
+    more_truth = [
+        "--masks",
+        data / "true_masks.csv",
+        "--phase-landmarks",
+        data / "phase_landmarks",
+    ]
     reports = {
         "phantom": figures("phantom", data, "--phases", 4, "--size", 80, 64, 48, "--duration", 20),
         "fit": figures("fit", data / "scan", "--structures", *masks, "--out", model),
         "forecast": figures(
             "forecast", model, data / "cine", "--horizon", 0.4, "--out", run, "--points", points
         ),
-        "evaluate": figures("evaluate", run, "--truth", data / "truth.csv"),
+        "evaluate": figures("evaluate", run, "--truth", data / "truth.csv", *more_truth),
         "export": figures("export", run, "--out", export, "--time", 17, 19, "--opposite"),
         "info": figures("info", run),
     }

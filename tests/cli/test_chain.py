@@ -45,7 +45,7 @@ def assert_itk_repeats(image_path, field_path, warped_path):
 
 
 def test_the_forecast_beats_no_forecast_which_beats_no_model(chain):
-    scores = chain.reports["evaluate"]["overall"]
+    scores = chain.reports["evaluate"]["tre"]["overall"]
     assert scores["ahead"]["mean_mm"] < 0.7 * scores["no_forecast"]["mean_mm"]
     assert scores["no_forecast"]["mean_mm"] < scores["no_motion_model"]["mean_mm"]
 
@@ -60,7 +60,7 @@ def test_evaluate_agrees_with_points_csv_held_against_the_phantom(chain, phantom
         for row in rows(chain.run / "points.csv")
         if (row["name"], row["status"]) == ("tumour", "ok")
     ]
-    reported_mm = chain.reports["evaluate"]["points"]["tumour"]["ahead"]["mean_mm"]
+    reported_mm = chain.reports["evaluate"]["tre"]["points"]["tumour"]["ahead"]["mean_mm"]
     assert reported_mm == pytest.approx(np.mean(errors_mm), abs=0.01)
     assert chain.reports["forecast"]["shadowed"] == ["tumour"]
 

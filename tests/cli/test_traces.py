@@ -18,6 +18,9 @@ class Still:
 
     def step(self, time_s, values):
         return vm.Forecast(values, 0 * values + 1)
+
+class Bare:
+    step = None
 """
 
 
@@ -58,7 +61,7 @@ def test_benchmark_ranks_built_in_and_own_forecasters_and_names_no_one(folder, f
     said = text("benchmark", folder / "all.csv", "--out", tmp_path / "noisy", *options, "--noise", 1)
     noisy = json.loads((tmp_path / "noisy" / "benchmark.json").read_text())["standings"][0]
     assert noisy["mean"]["rmse"] > 1.5 * best["mean"]["rmse"]
-    assert "set a, n = 2" in said
+    assert "set a, 2 people" in said
 
 
 def test_each_person_is_forecast_by_weights_tuned_on_the_others(folder, figures, tmp_path, monkeypatch):
@@ -87,6 +90,9 @@ def test_bad_requests_get_one_line(folder, fails, tmp_path):
     fails(["trace", trace, "--out", out], "Give --horizon")
     fails(["trace", trace, "--horizon", 1, "--forecaster", "no.py:A"], "no such file")
     fails(["trace", trace, "--horizon", 1, "--forecaster", f"{folder / 'own.py'}:A"], "no class A")
+    fails(
+        ["trace", trace, "--horizon", 1, "--forecaster", f"{folder / 'own.py'}:Bare"], "must take horizon_s"
+    )
     fails(["finetune", trace, "--out", out], "must end in .safetensors")
     fails(["benchmark", folder / "twice.csv", "--out", out, "--forecaster", "none"], "line 3", "listed twice")
     fails(["benchmark", folder / "one.csv", "--out", out, "--forecaster", "finetuned"], "two or more")

@@ -70,7 +70,7 @@ def test_bad_cines(tmp_path, save_nifti, save_itk, plane, noise, refused):
     refused(lambda: list(read_cine(path)), path, "Frame 2", "NaN")
     (tmp_path / "link.nii").symlink_to(path)
     refused(lambda: read_cine(path, tmp_path / "link.nii"), "given twice")
-    refused(lambda: read_cine(save_nifti("b.nii", noise(3, 5, 7, 9), plane)), "b.nii", "not a cine")
+    refused(lambda: read_cine(save_nifti("b.nii", noise(5, 7, 9), plane)), "b.nii", "not a cine")
     refused(lambda: read_cine(save_nifti("c.nii", noise(1, 7, 9), plane)), "no frame interval")
     path = save_itk("d.mha", noise(3, 1, 7, 9), plane, interval_s=0.2)
     image = sitk.ReadImage(str(path))

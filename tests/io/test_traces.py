@@ -31,6 +31,11 @@ VXP = "[Header]\nPatient_ID=Doe\nData_layout=amplitude,phase,timestamp,validflag
         ("time_s,SI_mm\n" + rows("{t},{d}"), {}),
         ("Session 3\n\nFrame;Time (ms);SI [cm]\n;;\n" + rows("{n};{t};{d}", 1000, 0.1).replace(".", ","), {}),
         (rows("  {t}   {d}"), {}),
+        ("# time_s SI_cm\n" + rows("{t} {d}", 1, 0.1), {}),
+        ("Time (us) SI (cm)\n" + rows("{t} {d}", 1e6, 0.1), {}),
+        ("time,SI\nms,cm\n" + rows("{t},{d}", 1000, 0.1), {}),
+        ("Unnamed: 0,time_s,SI\n" + rows("{n},{t},{d}"), {"sample_rate_hz": 4}),
+        ("time_s,SI_mm,quality\n" + rows("{t},{d} mm,0.{n}"), {}),
         (rows("{d}, {t}", 1000), {}),
         ("t\tnote\tSI\n" + rows("{t}\tfine\t{d}"), {}),
         ("a,b,c\n" + rows("{n},{t},{d}", 1, 0.001), {"time": "B", "columns": ["3"], "unit": "m"}),
@@ -57,6 +62,11 @@ def test_glitched_times_and_invalid_rows_are_left_out_and_counted(read):
     ("text", "layout", "words"),
     [
         ("", {}, "fewer than 3 rows"),
+        ("t,x,y\n0,NaN,NaN\n" + rows("1{t},{d},{d}"), {}, "Line 2 has 'NaN'"),
+        ("SI_mm\n" + "1,25\n3,5\n" * 9, {"sample_rate_hz": 4}, "may mark decimals"),
+        ("the time the depth\n" + rows("{t} {d}"), {}, "more words"),
+        ("t,x_mm\n" + rows("{t},{d}"), {"unit": "cm"}, "another unit"),
+        ("t,x_mm,y\n" + rows("{t},{d},{d}"), {"columns": (2, 3)}, "Only some"),
         (rows("{d}"), {}, "No column could be the time"),
         (rows("{n},{t},{d}"), {}, "Several columns"),
         (rows("{n},{d}"), {}, "no clear unit"),
@@ -73,6 +83,11 @@ def test_glitched_times_and_invalid_rows_are_left_out_and_counted(read):
 )
 def test_what_is_unclear_is_refused(read, refused, text, layout, words):
     refused(lambda: read(text, **layout), "trace.csv", words)
+
+
+def test_a_time_that_leaps_ahead_costs_only_its_own_row(read):
+    trace = read("time_min,x\n" + rows("{t},{d}").replace("\n9,", "\n900,")).trace
+    np.testing.assert_allclose(trace.times_s, 60 * np.delete(TIMES_S, 36))
 
 
 def test_a_huge_file_is_refused(read, refused, monkeypatch):

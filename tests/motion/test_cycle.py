@@ -27,7 +27,7 @@ def test_depth_runs_from_exhale_to_inhale_whichever_is_the_reference(
 
 
 def test_a_phase_between_the_last_and_the_first_lies_between_them(phantom_model, true_places):
-    last, between, first = (phantom_model.at_phase(n).move_points(true_places[0]) for n in (3, 3.5, 4))
+    last, between, first = (phantom_model.at_phase(n).move_points(true_places[0]) for n in (3, 3.5, 0))
     np.testing.assert_allclose(between, (last + first) / 2, atol=1e-6)
 
 

@@ -102,3 +102,20 @@ def test_the_thread_count_does_not_change_the_model(scan):
 def test_real_scans_are_not_flagged(data_dir):
     model = vm.fit_subject_model(vm.read_scan(data_dir / "liver-4dmri" / "subject18" / "volumes"))
     assert (model.reference_phase, model.quality.problems) == (0, {})
+
+
+def test_a_field_in_the_wrong_place_is_named(scan, fields):
+    with pytest.warns(vm.QualityWarning, match="from what its image shows|failed to register"):
+        model = vm.fit_subject_model(scan, fields=[*fields[:3], fields[1], *fields[4:]], reference=0)
+    assert list(model.quality.problems) == [4]
+
+
+def test_a_mask_must_hold_the_structures_and_leaves_the_rest_in_doubt(phantom, scan):
+    masks = phantom.masks(grid=scan[0].grid)
+    with pytest.raises(vm.InputError, match="'spine' lies outside the mask"):
+        vm.fit_subject_model(scan, mask=masks["liver"], structures={"spine": masks["spine"]})
+    with pytest.raises(vm.InputError, match="Mask the whole organ"):
+        vm.register(scan[0], scan[4], mask=masks["tumour"])
+    state = vm.fit_subject_model(scan[::4], mask=masks["liver"], reference=0).at_depth(1)
+    spine = masks["spine"].sample_points(100)
+    assert (np.linalg.norm(state.move_points(spine) - spine, axis=1) < state.uncertainty_mm(spine)).all()

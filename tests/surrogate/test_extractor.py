@@ -52,3 +52,13 @@ def test_frames_that_miss_the_patient_or_are_absent_are_refused(phantom, phantom
         vm.estimate_motion(phantom_model, [far])
     with pytest.raises(vm.InputError, match="no frames"):
         vm.estimate_motion(phantom_model, [])
+
+
+def test_free_form_registration_finds_the_motion_in_its_planes(phantom, phantom_scan, liver_points):
+    pose = vm.Pose(0.6)
+    frames = [phantom.frame(pose, phantom.plane(name), 0) for name in ("sagittal", "coronal")]
+    assert error_mm(vm.register_slices(phantom_scan[0], frames), phantom, liver_points[:1], pose) < 2
+    noise = replace(frames[0], array=np.random.default_rng(0).permuted(frames[0].array))
+    for given, message in (([], "at least one frame"), ([noise], "does not look like")):
+        with pytest.raises(vm.InputError, match=message):
+            vm.register_slices(phantom_scan[0], given)

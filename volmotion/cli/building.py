@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from volmotion.cli.options import Engine, Json, Mask, Overwrite
 from volmotion.cli.quality_text import quality_lines
-from volmotion.cli.text import counted, fact_lines, show, tre_table
+from volmotion.cli.text import counted, fact_lines, figure, show, table, tre_table
 
 
 def info(
@@ -44,7 +44,9 @@ def register(
     )
     lines = [
         f"Wrote {out}: {report.mean_displacement_mm:.1f} mm on average, "
-        f"and {report.max_displacement_mm:.1f} mm at most."
+        f"and {report.max_displacement_mm:.1f} mm at most.",
+        f"Similarity went from {figure(report.quality.similarity_before)} to "
+        f"{figure(report.quality.similarity_after)}. Least Jacobian: {report.quality.least_jacobian:.2f}.",
     ]
     if report.before and report.after:
         title = f"TRE of {counted(report.n_landmarks, 'landmark')}, mm"
@@ -102,3 +104,23 @@ def fit(
         "Structures and points must be on that phase. If yours are on another, fit again with --reference N.",
     ]
     show(report, lines, as_json=as_json)
+
+
+def daily(
+    model: Annotated[Path, Argument(metavar="M.vmm", help="A model that `fit` wrote.")],
+    scan: Annotated[
+        Path, Argument(metavar="SCAN", help="The day's 3D scan, in the cines' frame of reference.")
+    ],
+    out: Annotated[Path, Option(metavar="DAY.vmm", help="The model to write.")],
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Carry a model and its structures over to a daily scan."""
+    from volmotion.workflows.daily import daily_files
+
+    report = daily_files(model, scan, out, overwrite=overwrite)
+    lines = [f"Wrote {out}. The daily scan is at depth {report.depth:.2f}, where 0 is exhale and 1 inhale."]
+    if report.shifts_mm:
+        rows = [[name, *map(figure, shift)] for name, shift in report.shifts_mm.items()]
+        lines += table([["Moved by, mm", "left", "back", "up"], *rows])
+    show(report, [*lines, "Points must now be given on the daily scan."], as_json=as_json)

@@ -10,10 +10,17 @@ Json = Annotated[bool, typer.Option("--json", help="Print the figures as JSON, a
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier result.")]
 Engine = Annotated[str, typer.Option(help="The registration engine: native, ants or demons.")]
 Mask = Annotated[
-    Path | None, typer.Option("--mask", metavar="MASK", help="Match only this tissue of the fixed image.")
+    Path | None,
+    typer.Option("--mask", metavar="MASK", help="Match only this organ of FIXED or the reference."),
 ]
 Forecaster = Annotated[
     str, typer.Option(help="transformer, ridge, none, a rival, WEIGHTS.safetensors or FILE.py:Class.")
+]
+Points = Annotated[
+    Path | None, typer.Option(metavar="CSV", help="Points on the reference: name,x_mm,y_mm,z_mm.")
+]
+Untrusted = Annotated[
+    bool, typer.Option("--include-untrusted", help='Also take steps whose status is not "ok".')
 ]
 Seed = Annotated[int, typer.Option(help="Fixes the anatomy, the breathing and the noise.")]
 

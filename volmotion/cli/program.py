@@ -7,7 +7,7 @@ import typer
 from typer.core import TyperGroup
 
 from volmotion import __version__
-from volmotion.cli import building, running, simulating, tracing
+from volmotion.cli import building, evaluating, running, simulating, tracing
 from volmotion.cli.options import ListOptions
 from volmotion.errors import InputError
 
@@ -18,8 +18,9 @@ VERBS = (
     building.info,
     building.register,
     building.fit,
+    building.daily,
     running.forecast,
-    running.evaluate,
+    evaluating.evaluate,
     running.export,
     tracing.trace,
     tracing.finetune,

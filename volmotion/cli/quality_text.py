@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from volmotion.cli.text import table
+from volmotion.cli.text import figure, table
 
 if TYPE_CHECKING:
     from volmotion.workflows.fit import FitReport
@@ -17,15 +17,17 @@ def quality_lines(report: "FitReport") -> list[str]:
     rows = [["Phase", "motion, mm", "similarity before", "after", "Jacobian, 1-99%", "least", "left out, mm"]]
     for n, phase in sorted(worst, key=lambda pair: pair[0]):
         if n != report.reference_phase:
-            similarities = [_figure(phase.similarity_before), _figure(phase.similarity_after)]
-            jacobians = ["-".join(map(_figure, phase.jacobian_range)), _figure(phase.least_jacobian)]
-            left_out = _figure(None if phase.problem else phase.left_out_error_mm)
+            similarities = [figure(phase.similarity_before), figure(phase.similarity_after)]
+            jacobians = ["-".join(map(figure, phase.jacobian_range)), figure(phase.least_jacobian)]
+            left_out = figure(None if phase.problem else phase.left_out_error_mm)
             rows.append([str(n), f"{phase.motion_mm:.1f}", *similarities, *jacobians, left_out])
     lines = [*table(rows), f"Variance by mode: {', '.join(f'{s:.1%}' for s in quality.variance_shares)}."]
     if quality.inverse_consistency_mm:
         lines.append(
             "Inverse consistency: mean {:.1f} mm, 95th {:.1f} mm.".format(*quality.inverse_consistency_mm)
         )
+    else:
+        lines.append("With no images of the phases, the fields and their direction are unchecked.")
     if report.structures:
         travel = [[name, *(f"{mm:.1f}" for mm in along)] for name, along in report.structures.items()]
         lines += ["", *table([["Motion range, mm", "L-R", "A-P", "S-I"], *travel])]
@@ -33,7 +35,3 @@ def quality_lines(report: "FitReport") -> list[str]:
         name = f"Phase {n} ({report.phase_names[n]})"
         lines += ["", f"WARNING: {quality.phases[n].verdict(name, is_reference=n == report.reference_phase)}"]
     return lines
-
-
-def _figure(value: float | None) -> str:
-    return "-" if value is None else f"{value:.2f}"

@@ -5,13 +5,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from volmotion.cli.options import Forecaster, Json, Overwrite
-from volmotion.cli.text import counted, evaluation_lines, listed, show, table
+from volmotion.cli.options import Forecaster, Json, Overwrite, Points, Untrusted
+from volmotion.cli.text import counted, listed, show
 from volmotion.errors import InputError
 
-RunFolder = Annotated[Path, Argument(metavar="RUN", help="A folder that `forecast` wrote.")]
-Points = Annotated[Path | None, Option(metavar="CSV", help="Points on the reference: name,x_mm,y_mm,z_mm.")]
-Untrusted = Annotated[bool, Option("--include-untrusted", help='Also take steps whose status is not "ok".')]
 MAX_REASONS_SHOWN = 5
 
 
@@ -54,45 +51,6 @@ def forecast(
             f"points.csv follows your point, not the structure's centre, for: {listed(report.shadowed)}."
         )
     show(report, lines, as_json=as_json)
-
-
-def evaluate(
-    run: RunFolder,
-    truth: Annotated[Path, Option(metavar="CSV", help="True positions: time_s,name,x_mm,y_mm,z_mm.")],
-    points: Points = None,
-    start: Annotated[float | None, Option(metavar="S", help="Score frames from this time on.")] = None,
-    max_gap: Annotated[
-        float | None,
-        Option(metavar="S", help="Interpolate the truth across gaps up to this.  [default: 0.35]"),
-    ] = None,
-    include_untrusted: Untrusted = False,
-    each: Annotated[bool, Option("--each", help="Also list each point.")] = False,
-    as_json: Json = False,
-) -> None:
-    """Score a run against true positions."""
-    from volmotion.workflows.evaluate import evaluate_files
-
-    result = evaluate_files(
-        run,
-        truth,
-        points=points,
-        start_s=start,
-        include_untrusted=include_untrusted,
-        max_gap_s=max_gap,
-        progress=True,
-    )
-    lines = evaluation_lines(result)
-    if result.not_scored:
-        lines.append(f"Not scored: {listed(result.not_scored)}.")
-        lines.append("A name is scored if it is in the truth, and among the structures or --points.")
-    if each:
-        rows = [["Mean TRE, mm", "no model", "no forecast", "forecast", "present"]]
-        for name, s in result.points.items():
-            rows.append(
-                [name, *(f"{t.mean_mm:.2f}" for t in (s.no_motion_model, s.no_forecast, s.ahead, s.now))]
-            )
-        lines += ["", *table(rows)]
-    show(result, lines, as_json=as_json)
 
 
 def export(
@@ -140,9 +98,12 @@ def export(
         )
         lines = [f"Wrote the reference and {listed(written.states)} to {out}."]
         lines += [f"Envelope of {name}: {ml:.1f} ml." for name, ml in written.envelopes_ml.items()]
+        if written.faulty_phases:
+            lines.append(f"WARNING: the fit found faults in phase {listed(written.faulty_phases)}.")
+            lines.append("If the breath is deepest there, the envelopes may be too small.")
         show(written, lines, as_json=as_json)
         return
-    if phase or depth:
+    if (phase or depth) and run.exists():
         raise InputError(f"--phase and --depth are for a model, and {run} is not one. Give its model.vmm.")
     report = export_files(
         run,

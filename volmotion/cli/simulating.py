@@ -19,7 +19,8 @@ def demo(
     from volmotion.workflows.demo import TARGET, run_demo
 
     report = run_demo(out, seed=seed, overwrite=overwrite, progress=True)
-    settings, result = report.phantom.settings, report.evaluation
+    settings, result = report.phantom.settings, report.evaluation.tre
+    assert result is not None
     lines = [
         f"Simulated data, not a patient: a 4D MRI of {settings.n_phases} phases, then "
         f"{settings.duration_s:g} s of sagittal and coronal cine in turn at {settings.rate_hz:g} Hz.",
@@ -62,7 +63,7 @@ def phantom(
     )
     lines = [
         f"Wrote {counted(len(report.subjects), 'simulated patient')} to {folder}: "
-        "scan/, cine/, structures/, landmarks.csv and truth.csv.",
+        "scan/, cine/, structures/, landmarks.csv, and the truth for `evaluate`.",
         "The structures and landmarks are on phase 0, so fit with --reference 0.",
     ]
     show(report, lines, as_json=as_json)

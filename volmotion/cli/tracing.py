@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 Time = Annotated[str | None, Option(metavar="COLUMN", help="The time's column, by name or number from 1.")]
 Columns = Annotated[list[str] | None, Option(metavar="COLUMN...", help="The channels.  [default: all]")]
-TimeUnit = Annotated[str | None, Option(metavar="s|ms", help="The unit of the time.")]
+TimeUnit = Annotated[str | None, Option(metavar="s|ms|us|min", help="The unit of the time.")]
 Unit = Annotated[str | None, Option(metavar="mm|cm|m", help="The unit of the channels.")]
 SampleRate = Annotated[float | None, Option(metavar="HZ", help="The rate of a file that has no times.")]
 Rate = Annotated[float | None, Option(metavar="HZ", help="Lower the rate to this, such as a cine's.")]
@@ -76,6 +76,7 @@ def finetune(
     time: Time = None,
     columns: Columns = None,
     time_unit: TimeUnit = None,
+    unit: Unit = None,
     sample_rate: SampleRate = None,
     overwrite: Overwrite = False,
     as_json: Json = False,
@@ -84,7 +85,7 @@ def finetune(
     from volmotion.io.traces import TraceFormat
     from volmotion.workflows.trace import finetune_files
 
-    layout = TraceFormat(time, columns or (), time_unit, None, sample_rate)
+    layout = TraceFormat(time, columns or (), time_unit, unit, sample_rate)
     report = finetune_files(
         paths,
         layout,
@@ -137,10 +138,20 @@ def benchmark(
     lines = [
         f"Wrote {out}: {counted(report.n_recordings, 'recording')}, in {report.unit or 'their own units'}."
     ]
+    lines.append(
+        "Each figure, max included, is a mean over people."
+        + " Only nRMSE compares across units." * (not report.unit)
+    )
     for (group, horizon_s, n), found in groupby(
         report.standings, lambda s: (s.group, s.horizon_s, s.n_people)
     ):
-        rows = [[f"{group}, n = {n}, {horizon_s:g} s ahead", *SCORE_COLUMNS, "nRMSE, 95% CI"]]
+        rows = [
+            [
+                f"{group}, {n} {'person' if n == 1 else 'people'}, {horizon_s:g} s ahead",
+                *SCORE_COLUMNS,
+                "nRMSE, 95% CI",
+            ]
+        ]
         for row in found:
             interval = f"{row.low.nrmse:.3f}-{row.high.nrmse:.3f}" if row.low and row.high else "-"
             rows.append([row.forecaster, *_cells(row.mean), interval])

@@ -47,7 +47,7 @@ def replay(forecaster: Forecaster, trace: Trace) -> Replay:
         began = perf_counter()
         forecast = forecaster.step(time_s, trace.values[n].copy())
         seconds.append(perf_counter() - began)
-        parts = [np.asarray(getattr(forecast, part, np.nan), float) for part in ("mean", "std")]
+        parts = [np.asarray(getattr(forecast, part, None)) for part in ("mean", "std")]
         if not all(part.shape == means[n].shape and np.isfinite(part).all() for part in parts):
             raise InputError(
                 f"The forecast at {time_s:g} s lacks a finite mean and std shaped like the sample."
@@ -74,6 +74,8 @@ def score_replay(said: Replay, truth: Trace, horizon_s: float, from_s: float = S
     scored = scored_samples(truth, horizon_s, from_s)
     means, came = said.means[scored], truth.at(truth.times_s[scored] + horizon_s)
     errors = np.linalg.norm(means - came, axis=1)
+    # A constant channel is always inside its interval, and says nothing of it.
+    moving = np.ptp(came, axis=0) >= 1e-9 * np.ptp(came, axis=0).max()
     rmse = float(np.sqrt((errors**2).mean()))
     return ForecastScore(
         mae=float(errors.mean()),
@@ -81,6 +83,6 @@ def score_replay(said: Replay, truth: Trace, horizon_s: float, from_s: float = S
         nrmse=rmse / (float(np.sqrt(came.var(axis=0).sum())) or 1.0),
         max=float(errors.max()),
         jitter=float(np.linalg.norm(np.diff(means, axis=0), axis=1).mean()),
-        coverage=float((np.abs(means - came) <= Z_95 * said.stds[scored]).mean()),
+        coverage=float((np.abs(means - came) <= Z_95 * said.stds[scored])[:, moving].mean()),
         step_ms=said.step_ms,
     )

@@ -1,5 +1,6 @@
 """Forecasters by name."""
 
+import inspect
 import runpy
 from importlib import import_module
 from pathlib import Path
@@ -59,7 +60,11 @@ def _users_class(name: str) -> Any:
     path, _, class_name = name.rpartition(":")
     if not Path(path).is_file():
         raise InputError(f"{path}: There is no such file. Give your forecaster as FILE.py:Class.")
-    found = runpy.run_path(path).get(class_name)
+    found: Any = runpy.run_path(path).get(class_name)
     if not hasattr(found, "step"):
         raise InputError(f"{path} has no class {class_name} with a method step(time_s, values).")
+    try:
+        inspect.signature(found).bind(horizon_s=0.0)
+    except TypeError:
+        raise InputError(f"{class_name} in {path} must take horizon_s, and need nothing else.") from None
     return found

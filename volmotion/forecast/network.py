@@ -133,6 +133,6 @@ def load_network(path: Path) -> Network:
             network.load_state_dict({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
     except (OSError, SafetensorError, KeyError, TypeError, ValueError, RuntimeError):
         raise InputError(
-            f"{path} is missing, damaged or not a {FORMAT} file. Reinstall volmotion or train it again."
+            f"{path} is missing, damaged or not a {FORMAT} file. Check the path, or make it again."
         ) from None
     return network.eval()

@@ -76,14 +76,15 @@ class Deformation:
         """An image or mask of the source as it looks in the target. What comes from outside it is 0."""
         if volume.is_mask:
             return self._warp_mask(volume)
-        return Volume(pull(volume.array, volume.grid, self.target, *self._pull_field), self.target)
+        return Volume(pull(volume.array, volume.grid, self.target, *self.pull_field), self.target)
 
     def itk_field(self) -> FloatArray:
         """The dense (z, y, x, 3) field on the target grid with which ITK and ANTs repeat `warp`."""
-        return resample_field(*self._pull_field, self.target)
+        return resample_field(*self.pull_field, self.target)
 
     @cached_property
-    def _pull_field(self) -> tuple[FloatArray, Grid]:
+    def pull_field(self) -> tuple[FloatArray, Grid]:
+        """The vectors that pull the source onto the target, and their nodes."""
         if self.inverted:
             return self.vectors_mm, self.nodes
         nodes = self.nodes
@@ -99,7 +100,7 @@ class Deformation:
         out = np.zeros(self.target.shape, bool)
         if mask.array.any():
             box = mask.cropped(margin=1)
-            vectors, nodes = self._pull_field
+            vectors, nodes = self.pull_field
             reach = np.abs(self.target.inverse_affine[:3, :3]).sum(axis=1) * max(
                 vectors.max(), -vectors.min()
             )

@@ -26,7 +26,7 @@ def unit_range(array: FloatArray) -> FloatArray:
     array = array.astype(np.float32, copy=False)
     low, high = intensity_range(array)
     if high == low:
-        raise InputError("The image is blank: every value is the same.")
+        raise InputError("The image is blank: every value is the same. Check its export, or leave it out.")
     scaled = np.clip(array, low, high)
     scaled -= np.float32(low)
     scaled *= np.float32(1 / (high - low))

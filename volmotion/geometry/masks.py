@@ -10,6 +10,8 @@ from volmotion.geometry.volume import Volume
 # Shares this close to 0 or 1 are rounding, and those voxels are not in doubt.
 CERTAIN = 0.02
 N_TILTS = 16
+# A swap for an emptier voxel must gain this much, in squared voxels of moment for each unit of share.
+N_SWAPS, N_CANDIDATES, SWAP_COST = 4, 24, 4.0
 
 
 def require_mask(mask: Volume, grid: Grid, label: str) -> None:
@@ -42,5 +44,22 @@ def binarize(share: FloatArray) -> BoolArray:
         # The mask changes in jumps, so the tilt speeds up until it overshoots, and then closes in.
         pace *= np.where(short * before >= 0, 1.5, 0.35)
         tilt, before = tilt + pace * (gain @ short), short
-    mask.reshape(-1)[doubtful[min(trials)[2]]] = True
+    chosen = np.zeros(len(shares), bool)
+    chosen[min(trials)[2]] = True
+    mask.reshape(-1)[doubtful[_swapped(chosen, shares, offsets)]] = True
     return mask
+
+
+def _swapped(chosen: BoolArray, shares: FloatArray, offsets: FloatArray) -> BoolArray:
+    """No tilt is fine enough for a small mask, so voxels change places while that mends its centre."""
+    order = np.argsort(shares)
+    for _ in range(N_SWAPS):
+        out, into = order[chosen[order]][:N_CANDIDATES], order[~chosen[order]][-N_CANDIDATES:]
+        short = offsets @ (shares - chosen)
+        left = short[:, None, None] + offsets[:, out, None] - offsets[:, None, into]
+        cost = (left**2).sum(axis=0) + SWAP_COST * (shares[out, None] - shares[into])
+        if not cost.size or cost.min() >= short @ short - 1e-6:
+            break
+        a, b = np.unravel_index(cost.argmin(), cost.shape)
+        chosen[out[a]], chosen[into[b]] = False, True
+    return chosen

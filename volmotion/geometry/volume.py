@@ -109,8 +109,12 @@ class Volume:
         ]
         low = np.maximum([line[0] - margin for line in used], 0)
         high = np.minimum([line[-1] + 1 + margin for line in used], self.grid.size)
-        array = self.array[low[2] : high[2], low[1] : high[1], low[0] : high[0]]
-        return Volume(array, self.grid.window(start=low, step=1, size=high - low))
+        return self.within(self.grid.window(start=low, step=1, size=high - low))
+
+    def within(self, box: Grid) -> "Volume":
+        """The part on a box of this volume's own voxels."""
+        (x, y, z), (nz, ny, nx) = self.grid.to_index(box.origin_mm).round().astype(int), box.shape
+        return Volume(self.array[z : z + nz, y : y + ny, x : x + nx], box)
 
     @property
     def _numbers(self) -> np.ndarray:

@@ -60,7 +60,7 @@ class Cine:
 
 
 def read_cine(*paths: str | Path) -> Cine:
-    """One 4D file of one slice for each plane, or a folder of them."""
+    """One 4D file for each plane or for a fast volume, or a folder of them."""
     return Cine([open_image(path) for path in image_files(paths)])
 
 
@@ -90,10 +90,10 @@ def write_cine(frames: Iterable[Frame], path: str | Path, *, overwrite: bool = F
 
 def _plane(image: StoredImage) -> Plane:
     timing = image.timing
-    if image.is_vector or 1 not in image.grid.shape:
+    if image.is_vector or (1 not in image.grid.shape and image.n_volumes == 1):
         raise InputError(
             f"{image.path} holds {image.contents} on {image.grid}, not a cine. "
-            "Give one slice over time, shaped (x, y, 1, t)."
+            "Give one slice or a fast volume over time, shaped (x, y, z, t)."
         )
     with blame(image.path):
         if timing is None or (timing.interval_s == PLACEHOLDER_INTERVAL and not timing.unit_stated):

@@ -1,9 +1,8 @@
 """What a file or folder holds, and how it will be read."""
 
-import json
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -116,7 +115,9 @@ def _model_facts(model: MotionModel) -> dict[str, Any]:
         "n_modes": model.n_modes,
         "breath_mm": model.breath_mm,
         "structures": _structure_facts(model.structures),
-        "quality": json.loads(json.dumps(asdict(model.quality))),
+        "engine": model.quality.engine,
+        "faulty_phases": [f"{n} {problem}" for n, problem in model.quality.problems.items()],
+        "variance_shares": list(model.quality.variance_shares),
     }
 
 

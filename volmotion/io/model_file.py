@@ -31,6 +31,7 @@ def save_model(model: MotionModel, path: str | Path, *, overwrite: bool = False)
             "modes_mm": model.modes_mm,
             "shape_values": model.shapes.values,
             "shape_sizes": model.shapes.sizes,
+            "doubt": model.doubt,
             "phase_coefficients": model.phase_coefficients,
             **{f"structure.{n}": np.packbits(mask.array) for n, mask in enumerate(model.structures.values())},
         }
@@ -60,6 +61,7 @@ def load_model(path: str | Path) -> MotionModel:
             nodes=spec.nodes.to_grid(),
             modes_mm=tensors["modes_mm"],
             shapes=Shapes(tensors["shape_values"], tensors["shape_sizes"]),
+            doubt=tensors["doubt"],
             phase_coefficients=tensors["phase_coefficients"],
             reference_phase=spec.reference_phase,
             quality=spec.quality,

@@ -109,6 +109,14 @@ class TrackRow(Spec):
     z_mm: float
 
 
+class MaskRow(Spec):
+    """A row of a table of true masks."""
+
+    time_s: float
+    name: str
+    path: str = Field(description="From the table's folder.")
+
+
 class ManifestRow(Spec):
     """A row of a benchmark's manifest. The last four are as the options of `volmotion trace`."""
 
@@ -117,7 +125,7 @@ class ManifestRow(Spec):
     set: str = Field("", description="Each set is also reported on its own.")
     time: str = ""
     columns: str = Field("", description="Parted by spaces.")
-    time_unit: Literal["", "s", "ms"] = ""
+    time_unit: Literal["", "s", "ms", "us", "min"] = ""
     unit: Literal["", "mm", "cm", "m"] = ""
 
 

@@ -1,6 +1,5 @@
 """Breathing traces: a table of numbers with or without a header, or a Varian .vxp file."""
 
-import csv
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,30 +10,30 @@ import numpy as np
 from volmotion.errors import InputError
 from volmotion.forecast import Trace
 from volmotion.forecast.protocol import FloatArray
-from volmotion.io.numerals import NumberParser
+from volmotion.io.cells import Cells, split_cells
 from volmotion.io.tables import MAX_PREAMBLE_LINES, column_key, opened_text
 
 # Over ten hours at 30 Hz.
 MAX_BYTES = 100_000_000
-SECONDS = {"s": 1.0, "ms": 1e-3}
+SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "min": 60.0}
+SPELLINGS = {"sec": "s", "seconds": "s", "msec": "ms", "minutes": "min", "\N{GREEK SMALL LETTER MU}s": "us"}
 MILLIMETRES = {"mm": 1.0, "cm": 10.0, "m": 1000.0}
 # A step in either range is a rate from about 1 to 250 Hz, so the two units cannot be taken for each other.
 USUAL_STEPS = {"s": (0.004, 0.95), "ms": (4.0, 950.0)}
-TIME_NAME = re.compile(r"(time|t|timestamp|elapsed|elapsedtime)?(s|sec|secs|seconds|ms|msec|milliseconds)?")
+TIME_NAME = re.compile(r"(time|t|timestamp|elapsed|elapsedtime)?(s|sec|secs|seconds|ms|msec|us|min|minutes)?")
 BOOKKEEPING = {"frame", "index", "sample", "phase", "validflag", "ttlin", "ttlout", "mark", ""}
 # What RPM exports hold, also when they are stripped of their header. The amplitude is in cm.
 RPM_LAYOUT = ["amplitude", "phase", "timestamp", "validflag", "ttlin", "mark", "ttlout"]
 # More rows out of order than this is a fault of the clock, and not a glitch.
 MAX_DISORDER_SHARE, MAX_DISORDER_RUN = 0.05, 10
-NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?(\d[\d.,' \xa0]*|[.,]\d+)([eE][-+]?\d+)?")
 
 
 @dataclass(frozen=True)
 class TraceFormat:
     """What a file does not say itself. Columns go by name, or by number from 1."""
 
-    time: str | None = None
-    columns: Sequence[str] = ()
+    time: str | int | None = None
+    columns: Sequence[str | int] = ()
     time_unit: str | None = None
     unit: str | None = None
     sample_rate_hz: float | None = None
@@ -50,38 +49,6 @@ class Recording:
     notes: tuple[str, ...]
 
 
-class _Cells:
-    """The rows below the header, and their lines in the file."""
-
-    def __init__(self, names: list[str], rows: list[list[str]], lines: list[int], delimiter: str) -> None:
-        self.names, self._rows, self.lines = names, rows, lines
-        self.width = len(names) or len(rows[0])
-        self.parser = NumberParser(comma_is_decimal=delimiter == ";")
-        for row, line in zip(rows, lines, strict=True):
-            if len(row) > self.width:
-                raise InputError(f"Line {line} has {len(row)} cells, not {self.width}. Check its commas.")
-
-    def name(self, column: int) -> str:
-        return self.names[column] if self.names else f"column {column + 1}"
-
-    def find(self, wanted: str) -> int:
-        keys = [column_key(name) for name in self.names]
-        if keys.count(column_key(wanted)) == 1:
-            return keys.index(column_key(wanted))
-        if wanted.isdecimal() and 1 <= int(wanted) <= self.width:
-            return int(wanted) - 1
-        raise InputError(
-            f"There is no one column {wanted!r}. It has {', '.join(map(self.name, range(self.width)))}."
-        )
-
-    def is_numeric(self, column: int) -> bool:
-        return any(NUMBER.fullmatch(cell) for row in self._rows[:20] for cell in row[column : column + 1])
-
-    def numbers(self, column: int) -> FloatArray:
-        cells = [row[column] if column < len(row) else "" for row in self._rows]
-        return self.parser.parse(cells, self.lines, self.name(column))
-
-
 def read_trace(path: str | Path, layout: TraceFormat | None = None) -> Recording:
     """Rows that are flagged invalid, or whose time has glitched, are left out and counted in the notes."""
     path, layout = Path(path), layout or TraceFormat()
@@ -91,7 +58,7 @@ def read_trace(path: str | Path, layout: TraceFormat | None = None) -> Recording
         _require_known(layout)
         text_lines = file.read().splitlines()
         header = dict(line.lower().partition("=")[::2] for line in text_lines[:MAX_PREAMBLE_LINES])
-        cells = _split(text_lines)
+        cells = split_cells(text_lines)
         if "data_layout" in header:
             cells.names = header["data_layout"].strip(" ,;").split(",")
         elif not cells.names and cells.width == len(RPM_LAYOUT) and _rises(cells.numbers(2)):
@@ -109,46 +76,19 @@ def _require_known(layout: TraceFormat) -> None:
         raise InputError(f"The sample rate must be above 0 Hz, not {layout.sample_rate_hz}.")
 
 
-def _split(text_lines: list[str]) -> _Cells:
-    used = [(n, line) for n, line in enumerate(text_lines, 1) if line.strip(",;\t| \"'")]
-    middle = used[-min(len(used), 3)][1].strip() if used else ""
-    unquoted = re.sub(r'"[^"]*"', "", middle)
-    # Spaces part the cells only where no comma is followed by one, as in "0.2, 1.3".
-    spaced = " " in unquoted and ", " not in unquoted
-    delimiter = next((mark for mark in ";\t|" if mark in unquoted), " " if spaced else ",")
-    texts = (line.strip(" ") for _, line in used)
-    try:
-        rows = [
-            [cell.strip() for cell in row]
-            for row in csv.reader(texts, delimiter=delimiter, skipinitialspace=True)
-        ]
-    except csv.Error:
-        rows = []
-    if len(rows) != len(used):
-        raise InputError("A cell runs on over several lines. Close its quote.")
-    for row in rows:
-        while row and not row[-1]:
-            row.pop()
-    counts = [sum(bool(NUMBER.fullmatch(cell)) for cell in row) for row in rows[: MAX_PREAMBLE_LINES + 20]]
-    first = next((n for n, count in enumerate(counts) if count > max(counts) / 2), len(rows))
-    if len(rows) - first < 3:
-        raise InputError("It has fewer than 3 rows of numbers. Give a table with a column for each channel.")
-    above = rows[first - 1] if first else []
-    names = above if len(above) >= len(rows[first]) else []
-    return _Cells(names, rows[first:], [n for n, _ in used[first:]], delimiter)
-
-
-def _recording(cells: _Cells, layout: TraceFormat) -> Recording:
+def _recording(cells: Cells, layout: TraceFormat) -> Recording:
     time_column = None if layout.sample_rate_hz else _time_column(cells, layout)
-    columns = [cells.find(name) for name in layout.columns] or [
-        n
-        for n in range(cells.width)
-        if n != time_column and column_key(cells.name(n)) not in BOOKKEEPING and cells.is_numeric(n)
-    ]
-    if not columns:
-        raise InputError("It has no column of values beside the time. Name them with --columns.")
+    named = [layout.columns] if isinstance(layout.columns, str) else layout.columns
+    columns = [cells.find(name) for name in named] or _channels(cells, time_column)
     channels = tuple(map(cells.name, columns))
-    units = [layout.unit or _unit_of(name, MILLIMETRES) for name in channels]
+    stated = [_unit_of(name, MILLIMETRES) for name in channels]
+    if layout.unit and set(stated) - {"", layout.unit}:
+        raise InputError(f"The header gives another unit than {layout.unit}. Leave --unit out.")
+    units = [layout.unit or unit for unit in stated]
+    if any(units) and not all(units):
+        raise InputError(
+            "Only some of the channels state a unit. Give --unit, or choose others with --columns."
+        )
     values = np.column_stack([cells.numbers(n) for n in columns]) * [MILLIMETRES.get(u, 1) for u in units]
     if time_column is None:
         times_s, notes = np.arange(len(values)) / (layout.sample_rate_hz or 1), []
@@ -168,7 +108,18 @@ def _recording(cells: _Cells, layout: TraceFormat) -> Recording:
     return Recording(trace, channels, "mm" if all(units) else "", tuple(notes))
 
 
-def _time_column(cells: _Cells, layout: TraceFormat) -> int:
+def _channels(cells: Cells, time_column: int | None) -> list[int]:
+    """The columns of lengths or, if none states a unit, all numbers that are no clock, counter or flag."""
+    numeric = [n for n in range(cells.width) if n != time_column and cells.is_numeric(n)]
+    found = [n for n in numeric if _unit_of(cells.name(n), MILLIMETRES)] or [
+        n for n in numeric if column_key(cells.name(n)) not in BOOKKEEPING and not _rises(cells.numbers(n))
+    ]
+    if not found:
+        raise InputError("It has no column of values beside the time. Name them with --columns.")
+    return found
+
+
+def _time_column(cells: Cells, layout: TraceFormat) -> int:
     if layout.time:
         return cells.find(layout.time)
     named = [
@@ -189,6 +140,7 @@ def _rises(values: FloatArray) -> bool:
 
 def _unit_of(name: str, known: dict[str, float]) -> str:
     last = re.split(r"[\W_]+", name.casefold().strip(" )]"))[-1]
+    last = SPELLINGS.get(last, last)
     return last if last in known else ""
 
 
@@ -203,10 +155,13 @@ def _guess_time_unit(times: FloatArray) -> str:
 
 
 def _in_order(times_s: FloatArray, lines: list[int]) -> np.ndarray:
+    # A time that leaps past its neighbours, which are in order themselves, is the glitch.
+    leaps = np.pad((times_s[1:-1] > times_s[2:]) & (times_s[2:] > times_s[:-2]), 1)
+    times_s = np.where(leaps, -np.inf, times_s)
     kept = times_s > np.maximum.accumulate(np.append(-np.inf, times_s[:-1]))
     longest_run = np.diff(np.flatnonzero(np.append(kept, True))).max() - 1
     if 1 - kept.mean() > MAX_DISORDER_SHARE or longest_run > MAX_DISORDER_RUN:
         raise InputError(
-            f"Time does not rise at line {lines[kept.argmin()]}, nor in many more. Sort or split the file."
+            f"Time does not rise at line {lines[kept.argmin()]}, nor in many more. Check the numbers."
         )
     return kept

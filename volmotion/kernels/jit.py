@@ -5,11 +5,16 @@ fastest, and no sum depends on the number of threads. Indices are unsigned, or t
 index stops loops from vectorising.
 """
 
+import os
 from typing import Any
 
 import numpy as np
 from numba import njit
 from numba.core.compiler import Compiler
+
+# By default an idle OpenMP thread spins for milliseconds. On a busy machine it then keeps the thread that it
+# waits for off the core, and a registration takes fifty times as long.
+os.environ.setdefault("GOMP_SPINCOUNT", "1000")
 
 f32 = np.float32
 u32 = np.uint32

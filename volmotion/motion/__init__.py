@@ -1,5 +1,6 @@
 """Motion models, and the states that they decode."""
 
+from volmotion.motion.daily import carry_over
 from volmotion.motion.envelope import motion_envelope, motion_range_mm
 from volmotion.motion.model import MotionModel
 from volmotion.motion.quality import Quality, QualityWarning
@@ -12,6 +13,7 @@ __all__ = [
     "Quality",
     "QualityWarning",
     "Status",
+    "carry_over",
     "fit_subject_model",
     "motion_envelope",
     "motion_range_mm",

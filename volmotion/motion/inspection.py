@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from volmotion.arrays import BoolArray, FloatArray
-from volmotion.geometry import Deformation, Grid, Volume
+from volmotion.geometry import Grid, Volume
 from volmotion.geometry.intensity import body_mask, unit_range
 from volmotion.geometry.pyramid import coarser
 from volmotion.geometry.resample import pull, resample
@@ -17,11 +17,12 @@ from volmotion.registration.native import LEVELS, NativeEngine
 
 # Fine enough to show vessels, and coarse enough that noise does not set the similarity.
 SIMILARITY_VOXEL_MM = 4.0
-N_ROUND_TRIPS = 5000
 # Below this, a noisy scan and a failed registration look alike.
 DOUBTFUL_SIMILARITY = 0.7
 # A slice with less of the body than this share of the fullest slice says too little.
 LEAST_SLICE_SHARE = 0.3
+# As does a line through a single slice.
+FEWEST_SLICE_VOXELS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +41,13 @@ def slice_means(values: FloatArray, counts: BoolArray) -> FloatArray:
     """The mean where it counts in each slice along z, then y, then x; NaN where little does."""
     means = []
     for totals, sizes in zip(_slice_sums(values * counts), _slice_sums(counts), strict=True):
-        means.append(np.where(sizes > LEAST_SLICE_SHARE * sizes.max(), totals / np.maximum(sizes, 1), np.nan))
+        means.append(
+            np.where(
+                sizes > max(LEAST_SLICE_SHARE * sizes.max(), FEWEST_SLICE_VOXELS),
+                totals / np.maximum(sizes, 1),
+                np.nan,
+            )
+        )
     return np.concatenate(means)
 
 
@@ -68,7 +75,7 @@ class Inspector:
         before = after = by_slice = None
         if phase is not None:
             moving = _contrast(phase)
-            before, _ = self._similarity(moving.array)
+            before, _ = self._similarity(resample(moving.array, moving.grid, self._contrast.grid))
             warped = pull(moving.array, moving.grid, self._contrast.grid, field_mm, self.nodes)
             after, by_slice = self._similarity(warped)
         jacobian = least_jacobian(field_mm, self.nodes.affine)[self.body]
@@ -82,16 +89,14 @@ class Inspector:
         )
         if phase is None or after is None or after > DOUBTFUL_SIMILARITY:
             return Inspection(quality, by_slice, 0.0)
-        return Inspection(quality, by_slice, self.round_trip_mm(field_mm, phase)[0])
+        return Inspection(quality, by_slice, float(self.round_trip_mm(field_mm, phase)[self.body].mean()))
 
-    def round_trip_mm(self, field_mm: FloatArray, phase: Volume) -> tuple[float, float]:
-        """How far points land from their start, by this field and then a registration the other way."""
-        start = Volume(self.body, self.nodes).sample_points(N_ROUND_TRIPS)
-        there = Deformation.from_vectors(field_mm, self.nodes).move_points(start)
-        seen = phase.grid.contains(there)
+    def round_trip_mm(self, field_mm: FloatArray, phase: Volume) -> FloatArray:
+        """How far each node lands from its start, by this field and then a registration the other way."""
         back = NativeEngine(phase, levels=LEVELS[:-1]).register(self.reference)
-        errors_mm = np.linalg.norm(back.move_points(there[seen]) - start[seen], axis=1)
-        return float(errors_mm.mean()), float(np.percentile(errors_mm, 95))
+        parts = (np.ascontiguousarray(back.vectors_mm[..., axis]) for axis in range(3))
+        back_mm = [pull(part, back.nodes, self.nodes, field_mm, self.nodes, extend=True) for part in parts]
+        return np.linalg.norm(field_mm + np.stack(back_mm, axis=-1), axis=-1)
 
     def _similarity(self, moving: FloatArray) -> tuple[float, FloatArray]:
         # What has left the field of view is 0, and does not count.

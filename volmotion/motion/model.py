@@ -17,8 +17,9 @@ from volmotion.motion.shapes import N_SETUP_SHAPES, Shapes, organ_reach_mm
 from volmotion.motion.state import MotionState
 
 # What no frame can reveal: errors of registration, and motion away from the planes.
-MODEL_ERROR_MM = 0.25
-MODEL_ERROR_SHARE = 0.04
+MODEL_ERROR_MM = 0.05
+# Of the breath's depth, for a model of two phases. More average their errors and show more of the path.
+MODEL_ERROR_SHARE = 0.07
 # A model is linear, and is not trusted this many breaths beyond its scan.
 DEPTH_RANGE = (-1.0, 3.0)
 
@@ -28,13 +29,15 @@ class MotionModel:
     """A reference volume and the ways in which its tissue moves.
 
     `modes_mm` is (n_modes, z, y, x, 3) on `nodes`, scaled to 1 mm RMS over the body. `phase_coefficients` is
-    (n_phases, n_modes), and is zero at `reference_phase`. Structures are masks on the reference's grid.
+    (n_phases, n_modes). `doubt` is the RMS error of each node, in mm for a first coefficient of 1.
+    Structures are masks on the reference's grid.
     """
 
     reference: Volume
     nodes: Grid
     modes_mm: FloatArray
     shapes: Shapes
+    doubt: FloatArray
     phase_coefficients: FloatArray
     reference_phase: int
     quality: Quality
@@ -45,6 +48,7 @@ class MotionModel:
         expected = {
             "modes": (self.modes_mm, (self.n_modes, *self.nodes.shape, 3)),
             "shapes": (self.shapes.values, (n_shapes, *self.nodes.shape)),
+            "doubts": (self.doubt, self.nodes.shape),
             "shape sizes": (self.shapes.sizes, (n_shapes - N_SETUP_SHAPES,)),
             "phase coefficients": (self.phase_coefficients, (self.n_phases, self.n_modes)),
         }
@@ -106,14 +110,16 @@ class MotionModel:
         variance = np.zeros(self.n_coefficients)
         variance[self.n_modes] = MODEL_ERROR_MM**2
         depth_mm = coefficients[0] * self.breath_mm / self.full_breath
-        variance[self.n_modes + 3 * N_SETUP_SHAPES] = (MODEL_ERROR_SHARE * depth_mm) ** 2
+        variance[self.n_modes + 3 * N_SETUP_SHAPES] = (
+            MODEL_ERROR_SHARE * depth_mm / np.sqrt(self.n_phases - 1)
+        ) ** 2
         spread = self.basis.spread(np.diag(variance) + (0 if covariance is None else covariance))
         return MotionState(self, coefficients, spread, 0.0, "ok")
 
     def at_phase(self, phase: float) -> MotionState:
         """The state at a phase of the scan, or between two. After the last phase comes the first."""
-        if not 0 <= phase <= self.n_phases:
-            raise InputError(f"There is no phase {phase}. Choose one from 0 to {self.n_phases}.")
+        if not 0 <= phase < self.n_phases:
+            raise InputError(f"There is no phase {phase:g}. The {self.n_phases} phases count from 0.")
         cycle = np.arange(self.n_phases)
         return self.state(
             np.array([np.interp(phase, cycle, c, period=len(cycle)) for c in self.phase_coefficients.T])

@@ -12,7 +12,8 @@ from volmotion.arrays import BoolArray, FloatArray
 
 # Up to this many fields the result is exact. Past it, the weakest half of the directions is dropped.
 MAX_ROWS = 24
-MAX_MODES = 6
+# The second mode is the hysteresis, which a short scan has too few phases to prove.
+FEWEST_MODES, MAX_MODES = 2, 6
 # Modes that together remove less than this share of the squared error on unseen phases are mostly noise.
 ERROR_ALLOWANCE = 0.2
 NEGLIGIBLE_MM = 0.03
@@ -90,4 +91,4 @@ def useful_mode_count(scores: FloatArray) -> int:
     n_testable = min(len(scores) - 1, scores.shape[1])
     squared = (leave_one_out_errors(scores) ** 2).mean(axis=0)[: n_testable + 1]
     n_modes = int(np.argmax(squared <= squared[-1] * (1 + ERROR_ALLOWANCE) + NEGLIGIBLE_MM**2))
-    return int(np.clip(n_modes + (n_modes == n_testable), 1, min(scores.shape[1], MAX_MODES)))
+    return int(np.clip(n_modes + (n_modes == n_testable), FEWEST_MODES, min(scores.shape[1], MAX_MODES)))

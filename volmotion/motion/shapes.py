@@ -19,9 +19,9 @@ RAMP_MM = 100.0
 FULLY_MOBILE = 0.6
 # Polynomials level off this many standard deviations from the middle of the mobile tissue.
 POLYNOMIAL_REACH = 2.5
-BUMP_SIGMA_MM = 30.0
+BUMP_SIGMA_MM = 22.0
 # How large a correction of each kind is expected to be, beside a uniform one.
-RAMP_SIZE, BEND_SIZE, BUMP_SIZE = 0.5, 0.3, 0.5
+RAMP_SIZE, BEND_SIZE, BUMP_SIZE = 0.5, 0.3, 0.8
 # Local refinement is for targets and small organs; each structure adds to the cost of a step.
 MAX_FOCUS_STRUCTURES = 3
 MAX_FOCUS_ML = 500.0
@@ -35,9 +35,9 @@ class Shapes:
     sizes: FloatArray
 
 
-def organ_reach_mm(field_mm: FloatArray, body: BoolArray) -> float:
-    """How far a field moves the organs: the 90th percentile over the body."""
-    return float(np.percentile(np.linalg.norm(field_mm[body], axis=-1), 90))
+def organ_reach_mm(field_mm: FloatArray, body: BoolArray, *, percentile: float = 90) -> float:
+    """How far a field moves the organs, as a percentile over the body."""
+    return float(np.percentile(np.linalg.norm(field_mm[body], axis=-1), percentile))
 
 
 def focus_points(structures: Mapping[str, Volume]) -> list[FloatArray]:

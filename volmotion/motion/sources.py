@@ -1,6 +1,7 @@
 """Where each phase's field comes from: an engine, or the user."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Protocol
 
 from volmotion.arrays import FloatArray
@@ -9,10 +10,14 @@ from volmotion.geometry import Deformation, Volume
 from volmotion.geometry.resample import resample_field
 from volmotion.motion.inspection import Inspection, Inspector
 from volmotion.motion.phases import phase_name, read_phase
-from volmotion.registration import make_engine
+from volmotion.motion.shapes import organ_reach_mm
+from volmotion.registration import Engine
+from volmotion.registration.native import LEVELS, NativeEngine
 
 # A field may stop this far short of the body, as one on a coarser grid does.
 COVER_MARGIN_MM = 10.0
+# A field is wrong if it fits worse than a rough registration, and is this far from it in much of the body.
+APART_PERCENTILE, APART_MM, APART_SHARE = 75, 3.0, 0.25
 
 
 class FieldSource(Protocol):
@@ -22,11 +27,8 @@ class FieldSource(Protocol):
 
 
 class Registered:
-    def __init__(
-        self, scan: Sequence[Volume], inspector: Inspector, engine: str, mask: Volume | None
-    ) -> None:
-        self._scan, self._inspector = scan, inspector
-        self._engine = make_engine(engine, inspector.reference, mask=mask)
+    def __init__(self, scan: Sequence[Volume], inspector: Inspector, engine: Engine) -> None:
+        self._scan, self._inspector, self._engine = scan, inspector, engine
 
     def measure(self, index: int) -> tuple[FloatArray, Inspection]:
         volume = read_phase(self._scan, index, self._inspector.reference.grid)
@@ -47,6 +49,7 @@ class Given:
     ) -> None:
         self._scan, self._inspector, self._fields = scan, inspector, fields
         self._skipped = len(fields) if len(fields) == len(scan) > 1 else reference
+        self._check = Registered(scan, inspector, NativeEngine(inspector.reference, levels=LEVELS[:2]))
         self._body_mm = inspector.nodes.points()[inspector.body.ravel()]
 
     def measure(self, index: int) -> tuple[FloatArray, Inspection]:
@@ -63,4 +66,13 @@ class Given:
         volume = read_phase(self._scan, index, inspector.reference.grid)
         opposite_mm = Deformation.from_vectors(field_mm, inspector.nodes).itk_field()
         both = [(candidate, inspector.inspect(candidate, volume)) for candidate in (field_mm, opposite_mm)]
-        return max(both, key=lambda pair: pair[1].quality.similarity_after or 0)
+        field_mm, inspection = max(both, key=lambda pair: pair[1].quality.similarity_after or 0)
+        own_mm, own = self._check.measure(index)
+        apart_mm = organ_reach_mm(field_mm - own_mm, inspector.body, percentile=APART_PERCENTILE)
+        worse = (inspection.quality.similarity_after or 0) < (own.quality.similarity_after or 0)
+        if worse and apart_mm > max(APART_MM, APART_SHARE * own.quality.motion_mm):
+            problem = (
+                f"has a field that is {apart_mm:.0f} mm from what its image shows: check their order and unit"
+            )
+            inspection = replace(inspection, quality=replace(inspection.quality, problem=problem))
+        return field_mm, inspection

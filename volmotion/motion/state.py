@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from volmotion.arrays import FloatArray, Points
 from volmotion.geometry import Deformation, Volume, as_points
 from volmotion.geometry.deformation import require_covered
+from volmotion.kernels.interpolate import sample
 
 if TYPE_CHECKING:
     from volmotion.motion.model import MotionModel
@@ -47,8 +48,10 @@ class MotionState:
 
     def uncertainty_mm(self, points_mm: ArrayLike) -> FloatArray:
         """For each point of the reference, the radius that holds its true position 95% of the time."""
-        channels = self._channels(as_points(points_mm))[:, : len(self.spread)]
-        return RADIUS_PER_RMS * np.linalg.norm(channels @ self.spread, axis=1)
+        points, model = as_points(points_mm), self.model
+        estimated_mm = np.linalg.norm(self._channels(points)[:, : len(self.spread)] @ self.spread, axis=1)
+        doubt = sample(model.doubt[..., None], model.nodes.to_index(points))[:, 0]
+        return RADIUS_PER_RMS * np.hypot(estimated_mm, doubt * self.coefficients[0])
 
     def field(self) -> Deformation:
         """The deformation from the reference to this state."""

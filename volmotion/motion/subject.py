@@ -6,18 +6,24 @@ from dataclasses import replace
 
 import numpy as np
 
+from volmotion.arrays import FloatArray
 from volmotion.errors import InputError, blame
 from volmotion.geometry import Deformation, Volume
 from volmotion.geometry.masks import require_mask
+from volmotion.motion.doubt import doubt_map
 from volmotion.motion.inspection import Inspector
 from volmotion.motion.model import MotionModel, require_structures
 from volmotion.motion.nodes import model_nodes
 from volmotion.motion.pca import leave_one_out_errors, useful_mode_count
 from volmotion.motion.phases import counted_off, from_exhale_to_inhale, phase_name
 from volmotion.motion.quality import Quality, QualityWarning
+from volmotion.motion.screening import SORTING
 from volmotion.motion.shapes import focus_points, make_shapes
 from volmotion.motion.sources import FieldSource, Given, Registered
 from volmotion.motion.survey import Survey, survey
+from volmotion.registration import make_engine
+
+LEAST_COVERED_SHARE = 0.9
 
 
 def fit_subject_model(
@@ -47,6 +53,11 @@ def fit_subject_model(
     require_structures(structures, grid)
     if mask is not None:
         require_mask(mask, grid, "The registration mask")
+        for name, structure in structures.items():
+            if (structure.array & mask.array).sum() < LEAST_COVERED_SHARE * structure.array.sum():
+                raise InputError(
+                    f"The structure {name!r} lies outside the mask, where the motion is unknown."
+                )
 
     if reference is not None or len(scan) == 1:
         candidates = [reference or 0]
@@ -57,7 +68,9 @@ def fit_subject_model(
         with blame(phase_name(scan, candidate)):
             inspector = Inspector(scan[candidate], model_nodes(grid), mask)
         source: FieldSource = (
-            Given(scan, inspector, fields, candidate) if fields else Registered(scan, inspector, engine, mask)
+            Given(scan, inspector, fields, candidate)
+            if fields
+            else Registered(scan, inspector, make_engine(engine, inspector.reference, mask=mask))
         )
         indices = counted_off(range(n_phases), "Registering", progress=progress)
         found = survey(source.measure, indices, candidate, inspector.body)
@@ -88,7 +101,7 @@ def _name_problems(scan: Sequence[Volume], found: Survey) -> None:
         first = next(text for n, text in problems.items() if n != found.reference)
         raise InputError(
             f"Too few phases fit the reference, {names[found.reference]}. For example, {first}. "
-            "Check that all show one patient in one contrast, or choose another reference."
+            "Check the phases, the reference, and any mask or fields."
         )
     for n in problems:
         verdict = found.phases[n].verdict(names[n], is_reference=n == found.reference)
@@ -106,8 +119,8 @@ def _assemble(
     scores, every = found.components.scores, np.arange(len(found.phases))
     n_modes = min(n_modes or useful_mode_count(scores[found.used]), scores.shape[1])
     modes_mm = found.components.modes_mm[:n_modes].copy()
-    # A phase left out takes its place in the cycle from its neighbours.
-    known = found.used | (every == found.reference)
+    # A faulty slab hardly changes a phase's depth, but a failed phase must take its neighbours'.
+    known = np.array([not phase.problem or SORTING in phase.problem for phase in found.phases])
     coefficients = np.column_stack(
         [np.interp(every, every[known], mode, period=len(every)) for mode in scores[known, :n_modes].T]
     )
@@ -116,13 +129,14 @@ def _assemble(
     energy = (scores[found.used] ** 2).sum(axis=0)
     deepest = int(np.argmax(np.abs(scores[:, 0]) * found.used))
     deepest_mm = found.components.field(scores[deepest])
+    trip_mm = inspector.round_trip_mm(deepest_mm, scan[deepest]) if len(scan) > 1 else None
     quality = Quality(
         engine=engine,
         phases=tuple(
             replace(p, left_out_error_mm=e) for p, e in zip(found.phases, errors_mm.tolist(), strict=True)
         ),
         variance_shares=tuple((energy[:n_modes] / energy.sum()).tolist()),
-        inverse_consistency_mm=inspector.round_trip_mm(deepest_mm, scan[deepest]) if len(scan) > 1 else None,
+        inverse_consistency_mm=None if trip_mm is None else _mean_and_95th(trip_mm[inspector.body]),
     )
     shapes = make_shapes(modes_mm[0], inspector.nodes, inspector.body, focus_points(structures))
     return MotionModel(
@@ -130,8 +144,18 @@ def _assemble(
         inspector.nodes,
         modes_mm,
         shapes,
+        doubt_map(
+            modes_mm[0],
+            inspector.nodes,
+            inspector.body,
+            None if trip_mm is None else trip_mm / abs(scores[deepest, 0]),
+        ),
         coefficients,
         found.reference,
         quality,
         structures,
     )
+
+
+def _mean_and_95th(values: FloatArray) -> tuple[float, float]:
+    return float(values.mean()), float(np.percentile(values, 95))

@@ -43,7 +43,9 @@ def survey(
     problems = image_problems(inspections)
     components = pca.components()
     if np.abs(components.scores).max(initial=0) < LEAST_MOTION_MM:
-        raise InputError("Nothing moves between the phases. Check that they are not copies of one volume.")
+        raise InputError(
+            "Nothing moves between the phases. Check that they are not copies, nor the fields zero."
+        )
     problems |= field_problems(components, body, ~np.isin(every, list(problems)))
     used = ~np.isin(every, [*problems, reference])
     if problems and used.any():

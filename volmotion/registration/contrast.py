@@ -42,7 +42,8 @@ def local_contrast(
     detail /= np.sqrt(deviation, out=deviation)
     if mask is None:
         return Contrast(detail, grid, array)
-    counts = resample(mask.array.astype(np.float32), mask.grid, grid, extend=True) > 0
+    # An organ's outline is half outside it, so the mask grows by a voxel.
+    counts = blur(resample(mask.array.astype(np.float32), mask.grid, grid, extend=True), 0.5) > 0.02
     return Contrast(detail * counts, grid, array, counts)
 
 

@@ -15,6 +15,8 @@ ENGINES = {
     "ants": "volmotion.registration.syn:AntsEngine",
     "demons": "volmotion.registration.demons:DemonsEngine",
 }
+# A breath can carry anything smaller clear of itself.
+LEAST_MASK_MM = 60.0
 
 
 class Engine(Protocol):
@@ -29,6 +31,8 @@ def make_engine(name: str, fixed: Volume, *, mask: Volume | None = None) -> Engi
     """With a `mask` on the fixed volume, only the tissue inside it is matched."""
     if mask is not None:
         require_mask(mask, fixed.grid, "The registration mask")
+        if np.ptp(mask.cropped().grid.corners_mm, axis=0).max() < LEAST_MASK_MM:
+            raise InputError(f"The registration mask spans under {LEAST_MASK_MM:g} mm. Mask the whole organ.")
     if name not in ENGINES:
         raise InputError(f"There is no engine named {name!r}. Choose from {', '.join(ENGINES)}.")
     module, _, class_name = ENGINES[name].partition(":")

@@ -1,4 +1,4 @@
-"""From frames to coefficients, by Gauss-Newton steps on a Kalman filter's prior."""
+"""From frames to coefficients: a Kalman filter that judges each frame before it learns from it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,25 +6,47 @@ from typing import Protocol
 
 import numpy as np
 
+from volmotion.arrays import FloatArray
 from volmotion.errors import InputError
-from volmotion.geometry import Frame
-from volmotion.geometry.intensity import unit_range
+from volmotion.geometry import Frame, Volume
 from volmotion.motion import MotionModel, MotionState, Status
+from volmotion.surrogate import surprise
 from volmotion.surrogate.belief import Belief, Dynamics
+from volmotion.surrogate.fitting import Fit, Fitter, Sight
+from volmotion.surrogate.planes import Plane, Planes
 from volmotion.surrogate.views import Views
 
-# Neighbouring pixels err together, so each node counts for far less than its 16 pixels.
-INFORMATION_PER_NODE = 0.6
-# The views, 0 being the finest, of successive iterations.
-COLD_VIEWS = (2, 2, 2, 2, 1, 1, 1, 0, 0, 0)
-WARM_VIEWS = (1, 0, 0)
-COLD_DEPTHS_BREATHS = np.arange(-1.0, 2.6, 0.25)
-LEAST_MATCH = 0.25
+BLANK = "The frame is blank or holds NaN."
+STALE = "The frame repeats the last one of its plane."
+STRANGE = "The frame does not look like the model's anatomy."
+MOVED = "The patient has moved, or the planes disagree on where the patient lies."
+SETTLING = "The motion has not yet settled after a cough or a move."
+UNCONFIRMED = "Another plane does not confirm where the patient lies. Check its geometry, or leave it out."
+
+# Each frame is given this much room in the set-up and the corrections, to see whether it asks for others.
+PROBING_SHIFT_MM, PROBING_SUPPLENESS = 3.0, 3.0
+# The depth goes on at this share of its last speed, for this long at most.
+MOMENTUM, MOMENTUM_S = 0.7, 0.3
+# The first frames must show this patient, and are searched afresh, as one may settle on the wrong slice.
+N_SEARCHED = 4
+# After a cough or a move, one frame that looks calm may be chance.
+SETTLING_S = 0.3
+# What lasts this long is no cough, but the new state of things.
+LASTING_S = 1.5
+N_PROBES = 200
+# A breath deeper than the scan's brings tissue into view that the reference does not hold.
+MATCH_LOST_PER_BREATH = 0.1
+# Whatever keeps a frame from a perfect match also biases the fit: by this many voxels for each unit of match.
+BIAS_VOXELS, PERFECT_MATCH = 0.5, 0.8
+# Coarser voxels than this also lose the vessels that the fit holds on to.
+VESSEL_MM = 3.6
+# The filter leaves the corrections more room than they use, so that it follows when they do change.
+SPREAD_SHARE = 0.45
 
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """The belief after some frames. `problem` says why they could not be trusted, or is empty."""
+    """The belief after some frames. `problem` says why it cannot be trusted, or is empty."""
 
     belief: Belief
     time_s: float
@@ -36,7 +58,11 @@ class Extractor(Protocol):
     """Follows a stream of frames with a model's coefficients."""
 
     def update(self, frames: Sequence[Frame]) -> Estimate:
-        """Take in simultaneous frames. Those that cannot be trusted leave no trace."""
+        """Take in simultaneous frames. Those that are useless leave no trace."""
+        ...
+
+    def guess(self, time_s: float, problem: str, match: float = 0.0) -> Estimate:
+        """What can be said of a moment with no usable frame."""
         ...
 
     def state(self, belief: Belief, time_s: float, status: Status, reason: str) -> MotionState: ...
@@ -44,66 +70,132 @@ class Extractor(Protocol):
 
 class ImageExtractor:
     def __init__(self, model: MotionModel) -> None:
-        self._model = model
-        self._views = Views(model)
-        self._dynamics = Dynamics(model)
+        self._model, self._views, self._dynamics = model, Views(model.reference), Dynamics(model)
+        self._planes, self._surprises, self._zigzag = Planes(), surprise.Surprises(), surprise.Zigzag()
         self._last: Estimate | None = None
-        self._depth_per_s = 0.0
+        self._n_taken = 0
+        # The time and depth of the last earlier moment, which give the speed.
+        self._before = (-np.inf, 0.0)
+        self._upset_s = self._calm_s = -np.inf
+        reach = np.linalg.norm(model.modes_mm[0], axis=-1) * model.body
+        organs = Volume(reach >= 0.5 * self._dynamics.depth_mm, model.nodes).sample_points(N_PROBES)
+        probes = np.einsum("nc,ack->nak", model.basis.channels(organs), model.basis.to_weights)
+        self._probes = probes.reshape(-1, model.n_coefficients) / np.sqrt(len(organs))
 
     def update(self, frames: Sequence[Frame]) -> Estimate:
         time_s = frames[0].time_s
-        prior = self._predict(time_s)
         try:
             views = [self._views.of(frame.grid) for frame in frames]
         except InputError as error:
             if self._last is None:
                 raise
-            return Estimate(prior, time_s, 0.0, str(error))
-        if not all(np.isfinite(frame.array).all() and np.ptp(frame.array) > 0 for frame in frames):
-            return Estimate(prior, time_s, 0.0, "The frame is blank or holds NaN.")
-        pixels = [unit_range(frame.array) for frame in frames]
-        schedule = COLD_VIEWS if self._last is None else WARM_VIEWS
-        seen = {
-            n: [(v[n], v[n].prepare(p)) for v, p in zip(views, pixels, strict=True)] for n in set(schedule)
-        }
-        state = prior.mean
-        if self._last is None:
-            starts = [np.r_[d * self._model.full_breath, state[1:]] for d in COLD_DEPTHS_BREATHS]
-            state = max(
-                starts,
-                key=lambda s: sum(v.compare(i, self._dynamics.linearize(s)[0]).match for v, i in seen[2]),
-            )
-        precision = np.linalg.inv(prior.covariance)
-        for n in schedule:
-            coefficients, jacobian = self._dynamics.linearize(state)
-            evidence = [view.compare(image, coefficients) for view, image in seen[n]]
-            matrix = (
-                INFORMATION_PER_NODE * jacobian.T @ sum(e.matrix for e in evidence) @ jacobian + precision
-            )
-            gradient = INFORMATION_PER_NODE * sum(e.gradient for e in evidence) @ jacobian
-            state = state - np.linalg.solve(matrix, gradient + precision @ (state - prior.mean))
-        estimate = Estimate(Belief(state, np.linalg.inv(matrix)), time_s, min(e.match for e in evidence))
-        if estimate.match < LEAST_MATCH:
-            return replace(
-                estimate, belief=prior, problem="The frame does not look like the model's anatomy."
-            )
-        if self._last is not None and time_s > self._last.time_s:
-            self._depth_per_s = (state[0] - self._last.belief.mean[0]) / (time_s - self._last.time_s)
-        self._last = estimate
+            return self.guess(time_s, str(error))
+        if not all(-np.inf < frame.array.min() < frame.array.max() < np.inf for frame in frames):
+            return self.guess(time_s, BLANK)
+        planes = []
+        for frame in frames:
+            planes.append(self._planes.of(frame))
+            if planes[-1].repeats(frame):
+                return self.guess(time_s, STALE)
+            planes[-1].last = replace(frame, array=frame.array.copy())
+        plane, prior = planes[0], self._predict(time_s)
+
+        def fitter(power: float) -> Fitter:
+            sights = [Sight(*pair, power) for pair in zip(frames, views, strict=True)]
+            return Fitter(self._model.basis, self._dynamics, sights)
+
+        fit, room = self._fit(usual := fitter(plane.power), prior, plane)
+        if not plane.accepts(fit.match) or (plane.n_matched < N_SEARCHED and not usual.recognises(fit)):
+            return self.guess(time_s, STRANGE, fit.match)
+        estimate = self._take(fit, prior, room, plane, time_s)
+        if not estimate.problem:
+            plane.tune(fit.match, lambda power: fitter(power).match_at(fit.at))
         return estimate
+
+    def guess(self, time_s: float, problem: str, match: float = 0.0) -> Estimate:
+        return Estimate(self._dynamics.released(self._predict(time_s)), time_s, match, problem)
 
     def state(self, belief: Belief, time_s: float, status: Status, reason: str) -> MotionState:
         coefficients, jacobian = self._dynamics.linearize(belief.mean)
         state = self._model.state(coefficients, jacobian @ belief.covariance @ jacobian.T)
         return replace(state, time_s=time_s, status=status, reason=reason)
 
+    def _calibrated(self, belief: Belief, match: float) -> Belief:
+        covariance, shift = SPREAD_SHARE**2 * belief.covariance, self._dynamics.shift.start
+        voxel_mm = np.prod(self._model.reference.grid.spacing_mm) ** (1 / 3)
+        bias_mm = BIAS_VOXELS * voxel_mm * max(voxel_mm / VESSEL_MM, 1)
+        covariance[shift, shift] += (bias_mm * max(PERFECT_MATCH - match, 0)) ** 2
+        return Belief(belief.mean, covariance)
+
     def _predict(self, time_s: float) -> Belief:
         if self._last is None:
             return self._dynamics.prior
-        elapsed_s = time_s - self._last.time_s
+        elapsed_s = max(time_s - self._last.time_s, 0)
         belief = self._dynamics.advance(self._last.belief, elapsed_s)
-        belief.mean[0] += 0.7 * self._depth_per_s * min(elapsed_s, 0.3)
+        speed = (self._last.belief.mean[0] - self._before[1]) / (self._last.time_s - self._before[0])
+        belief.mean[0] += MOMENTUM * speed * min(elapsed_s, MOMENTUM_S)
         return belief
+
+    def _fit(self, fitter: Fitter, prior: Belief, plane: Plane) -> tuple[Fit, Belief]:
+        """The better of following on and searching afresh, with the room that it was given."""
+        if self._last is None:
+            return fitter.search(prior), prior
+        room = self._dynamics.loosened(prior, PROBING_SHIFT_MM)
+        near = fitter.follow(room)
+        if plane.accepts(near.match) and self._n_taken >= N_SEARCHED:
+            return near, room
+        released = self._dynamics.released(prior)
+        return fitter.search(released), released
+
+    def _take(self, fit: Fit, prior: Belief, room: Belief, plane: Plane, time_s: float) -> Estimate:
+        dynamics, last = self._dynamics, self._last
+        elapsed_s = time_s - last.time_s if last else 0.0
+        belief, problem = fit.posterior(prior), ""
+        if last is not None:
+            odd = self._surprises.judge(self._measure(fit, prior, room, plane), elapsed_s)
+            if odd[surprise.SHIFT] or (odd.any() and time_s - self._calm_s > LASTING_S):
+                belief, problem = fit.posterior(dynamics.released(prior)), MOVED
+                self._planes.doubt_all()
+            elif odd.any():
+                belief, problem = dynamics.unlearned(belief, prior), surprise.COUGH
+            if elapsed_s > 0:
+                self._before = (last.time_s, last.belief.mean[0])
+                self._zigzag.add((belief.mean[0] - last.belief.mean[0]) * dynamics.depth_mm)
+        if problem:
+            self._upset_s, self._before = time_s, (-np.inf, 0.0)
+        else:
+            self._calm_s = time_s
+            plane.learn(fit.match)
+            dynamics.learn(belief, elapsed_s)
+        self._last, self._n_taken = Estimate(belief, time_s, fit.match), self._n_taken + 1
+        if not problem and time_s - self._upset_s < SETTLING_S:
+            problem = SETTLING
+        if not problem and self._zigzag.present:
+            problem = surprise.OUT_OF_STEP
+        if not problem and self._planes.unconfirmed(time_s):
+            problem = UNCONFIRMED
+        said = dynamics.released(belief) if problem else self._calibrated(belief, fit.match)
+        return Estimate(said, time_s, fit.match, problem)
+
+    def _measure(self, fit: Fit, prior: Belief, room: Belief, plane: Plane) -> FloatArray:
+        """How far a frame takes the set-up, depth and shape when it is free to, and its loss of match."""
+        dynamics, shift = self._dynamics, self._dynamics.shift
+        free = fit.best_state(dynamics.supple(room, PROBING_SUPPLENESS))
+        # Of a set-up that is still open, only the excess counts.
+        spread_mm = np.sqrt(1 + 4 * np.diag(prior.covariance)[shift])
+        shift_mm = np.linalg.norm((free - prior.mean)[shift] / spread_mm)
+        if self._n_taken < N_SEARCHED:
+            return np.array([shift_mm, 0, 0, 0])
+        change = self._probes @ (dynamics.linearize(free)[0] - dynamics.linearize(prior.mean)[0])
+        along = self._probes[:, 0]
+        depth = change @ along / (along @ along)
+        beyond = max(abs(free[0]) / dynamics.full_breath - 1, 0)
+        lost = (
+            max(1 - fit.match / plane.usual_match - MATCH_LOST_PER_BREATH * beyond, 0)
+            if plane.usual_match
+            else 0
+        )
+        return np.array([shift_mm, depth * dynamics.depth_mm, np.linalg.norm(change - depth * along), lost])
 
 
 def estimate_motion(model: MotionModel, frames: Sequence[Frame]) -> MotionState:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from volmotion.arrays import FloatArray
+from volmotion.arrays import FloatArray, Points
 from volmotion.geometry import Grid, Volume
 from volmotion.geometry.pyramid import anti_alias_sigma
 from volmotion.geometry.resample import pull, resample
@@ -20,7 +20,7 @@ WINDOW_PIXELS = 2.0
 PATCH_PIXELS = 2.5
 NODE_PIXELS = 4
 # As a share of the intensity range. Fainter detail than this is noise, and is not blown up.
-CONTRAST_FLOOR = 0.02
+CONTRAST_FLOOR = 0.015
 # The reference is blurrier than a cine, by about this share of its voxel, so frames are blurred to match.
 REFERENCE_BLUR_VOXELS = 0.3
 # A slice is rendered as the mean of three, this share of its thickness apart.
@@ -28,8 +28,17 @@ SAMPLES_APART = 0.3
 
 
 @dataclass(frozen=True, eq=False)
+class Terms:
+    """The (9, n) normal equations of n points of the reference, and the share of contrast explained."""
+
+    terms: FloatArray
+    origins_mm: Points
+    match: float
+
+
+@dataclass(frozen=True, eq=False)
 class Evidence:
-    """The normal equations of the coefficients, and the share of the slices' contrast that they explain."""
+    """The same, carried over to a model's coefficients."""
 
     matrix: FloatArray
     gradient: FloatArray
@@ -47,8 +56,8 @@ class Seen:
 class View:
     """`grid` runs along the axes of `frame_grid`, with the same slices."""
 
-    def __init__(self, basis: MotionBasis, reference: Volume, frame_grid: Grid, grid: Grid) -> None:
-        self._basis, self._reference, self._frame_grid, self._grid = basis, reference, frame_grid, grid
+    def __init__(self, reference: Volume, frame_grid: Grid, grid: Grid) -> None:
+        self._reference, self._frame_grid, self._grid = reference, frame_grid, grid
         voxel_mm = np.linalg.norm(reference.grid.affine[:3, :3].T @ grid.direction, axis=0)
         sigma = np.hypot(
             REFERENCE_BLUR_VOXELS * voxel_mm / frame_grid.spacing_mm, anti_alias_sigma(frame_grid, grid)
@@ -71,15 +80,18 @@ class View:
         contrast = np.concatenate([_contrast(plane[None]) for plane in image])
         return Seen(contrast, blur(contrast * contrast, (PATCH_PIXELS, PATCH_PIXELS, 0)))
 
-    def compare(self, seen: Seen, coefficients: FloatArray) -> Evidence:
-        basis, nodes, reference = self._basis, self._nodes, self._reference
+    def terms(
+        self, seen: Seen, table: FloatArray, table_nodes: Grid, weights: FloatArray | None = None
+    ) -> Terms:
+        """Compare under a field, which is given as `invert` takes it."""
+        nodes, reference = self._nodes, self._reference
         back_mm = invert(
-            basis.table,
-            basis.nodes.affine,
+            table,
+            table_nodes.affine,
             nodes.row_starts_mm,
             nodes.affine[:3, 0],
             nodes.shape[2],
-            weights=basis.weights(coefficients),
+            weights=weights,
         )
         slab = pull(reference.array, reference.grid, self._slab, back_mm, nodes, extend=True)
         terms = np.empty((nodes.shape[0], N_TERMS + 2, *nodes.shape[1:]), np.float32)
@@ -90,14 +102,15 @@ class View:
             slice_terms(seen.contrast[k], seen.energy[k], rendered, patch, self._to_world, tent, terms[k])
         origins_mm = self._node_points + back_mm.reshape(-1, 3)
         terms = terms.swapaxes(0, 1).reshape(N_TERMS + 2, -1) * reference.grid.contains(origins_mm)
-        matrix, gradient = project_terms(terms[:N_TERMS], basis.channels(origins_mm))
-        to_weights = basis.to_weights.reshape(gradient.size, -1)
         explained, total = terms[N_TERMS:].sum(axis=1, dtype=np.float64)
-        return Evidence(
-            to_weights.T @ matrix.reshape(gradient.size, -1) @ to_weights,
-            gradient.ravel() @ to_weights,
-            float(explained / (total + 1e-6)),
-        )
+        return Terms(terms[:N_TERMS], origins_mm, float(explained / (total + 1e-6)))
+
+    def compare(self, seen: Seen, basis: MotionBasis, coefficients: FloatArray) -> Evidence:
+        found = self.terms(seen, basis.table, basis.nodes, basis.weights(coefficients))
+        matrix, gradient = project_terms(found.terms, basis.channels(found.origins_mm))
+        to_weights = basis.to_weights.reshape(gradient.size, -1)
+        matrix = to_weights.T @ matrix.reshape(gradient.size, -1) @ to_weights
+        return Evidence(matrix, gradient.ravel() @ to_weights, found.match)
 
 
 def _contrast(planes: FloatArray) -> FloatArray:

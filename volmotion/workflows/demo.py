@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from volmotion.evaluation import Evaluation
 from volmotion.io.atomic import new_folder
 from volmotion.workflows import phantom
-from volmotion.workflows.evaluate import evaluate_files
+from volmotion.workflows.evaluate import EvaluateReport, Evidence, evaluate_files
 from volmotion.workflows.fit import FitReport, fit_files
 from volmotion.workflows.forecast import ForecastReport, forecast_files
 from volmotion.workflows.reports import to_json
@@ -25,7 +24,7 @@ class DemoReport:
     phantom: phantom.PhantomReport
     fit: FitReport
     forecast: ForecastReport
-    evaluation: Evaluation
+    evaluation: EvaluateReport
 
 
 def run_demo(out: Path, *, seed: int = 0, overwrite: bool = False, progress: bool = False) -> DemoReport:
@@ -40,7 +39,7 @@ def run_demo(out: Path, *, seed: int = 0, overwrite: bool = False, progress: boo
             forecast_files(
                 model, [data / phantom.CINE], run, horizon_s=HORIZON_S, points=points, progress=progress
             ),
-            evaluate_files(run, data / phantom.TRUTH, progress=progress),
+            evaluate_files(run, Evidence(data / phantom.TRUTH), progress=progress),
         )
         (folder / MARKER).write_text(to_json(report), encoding="utf-8")
     return report

@@ -92,7 +92,7 @@ def start_export(folder: Path, model: MotionModel, contents: Sequence[str], n_st
 
 def _require_room(folder: Path, model: MotionModel, contents: Sequence[str], n_states: int) -> None:
     if not contents or set(contents) - set(BYTES_PER_VOXEL):
-        raise InputError(f"Choose what to export from {', '.join(BYTES_PER_VOXEL)}.")
+        raise InputError("Choose what to export from fields, opposite fields, volumes and masks.")
     per_voxel = sum(BYTES_PER_VOXEL[c] * (len(model.structures) if c == "mask" else 1) for c in contents)
     if not per_voxel:
         raise InputError("The model has no structures, so there are no masks to export. Give them to `fit`.")

@@ -19,6 +19,7 @@ class ModelExportReport:
 
     states: tuple[str, ...]
     envelopes_ml: dict[str, float]
+    faulty_phases: tuple[int, ...]
 
 
 def export_model_files(
@@ -48,6 +49,6 @@ def export_model_files(
             envelope = motion_envelope(model, structure)
             write_volume(envelope, folder / f"envelope_{name}{SUFFIX}")
             envelopes_ml[structure] = envelope.volume_ml
-        report = ModelExportReport(tuple(states), envelopes_ml)
+        report = ModelExportReport(tuple(states), envelopes_ml, tuple(model.quality.problems))
         (folder / MARKER).write_text(to_json(report), encoding="utf-8")
     return report

@@ -13,12 +13,16 @@ from volmotion.io.atomic import new_folder
 from volmotion.io.cine import MAX_INTERVAL_S, MIN_INTERVAL_S, write_cine
 from volmotion.io.images import write_volume
 from volmotion.io.landmarks import write_landmarks, write_tracks
+from volmotion.io.specs import MaskRow
+from volmotion.io.tables import new_table
 from volmotion.phantom import Breathing, Phantom
 from volmotion.phantom.checks import require_between, require_positive, require_whole
 from volmotion.workflows.reports import to_json, with_progress
 
 MARKER = "phantom.json"
 SCAN, CINE, STRUCTURES, LANDMARKS, TRUTH = "scan", "cine", "structures", "landmarks.csv", "truth.csv"
+PHASE_LANDMARKS, TRUE_MASKS = "phase_landmarks", "true_masks"
+N_TRUE_MASKS = 4
 PLANES = ("sagittal", "coronal")
 # Linear interpolation at this rate is within 0.05 mm of the true path.
 LEAST_TRUTH_RATE_HZ = 10.0
@@ -92,13 +96,15 @@ def write_phantom(
 
 
 def _write_scan(phantom: Phantom, settings: PhantomSettings, folder: Path, progress: bool) -> None:
-    grid = phantom.grid(settings.size[::-1])
+    grid, landmarks = phantom.grid(settings.size[::-1]), phantom.landmarks()
     poses = with_progress(
         phantom.phase_poses(settings.n_phases), "Simulating 4D MRI", unit="phase", show=progress
     )
     for n, pose in enumerate(poses):
         volume = phantom.volume(pose, grid, contrast=settings.scan_contrast)
         write_volume(volume, folder / SCAN / f"phase_{n:02d}.nii.gz")
+        moved = Landmarks(landmarks.names, phantom.move_points(landmarks.points_mm, pose).round(4))
+        write_landmarks(moved, folder / PHASE_LANDMARKS / f"phase_{n:02d}.csv")
     for name, mask in phantom.masks(grid=grid).items():
         write_volume(mask, folder / STRUCTURES / f"{name}.nii.gz")
 
@@ -127,3 +133,8 @@ def _write_treatment(phantom: Phantom, settings: PhantomSettings, folder: Path, 
     tracks = [Track(times_s.round(6), path_mm.round(4)) for path_mm in paths_mm]
     write_landmarks(Landmarks(landmarks.names, landmarks.points_mm.round(4)), folder / LANDMARKS)
     write_tracks(dict(zip(landmarks.names, tracks, strict=True)), folder / TRUTH)
+    with new_table(folder / f"{TRUE_MASKS}.csv", MaskRow.header()) as table:
+        for n in np.linspace(len(frames) // 2, len(frames) - 1, N_TRUE_MASKS, dtype=int):
+            masks = phantom.masks(breathing.pose(frames[n].time_s), phantom.grid(settings.size[::-1]))
+            write_volume(masks["tumour"], folder / TRUE_MASKS / f"tumour_{n}.nii.gz", overwrite=True)
+            table.write_row([round(frames[n].time_s, 6), "tumour", f"{TRUE_MASKS}/tumour_{n}.nii.gz"])

@@ -10,11 +10,16 @@ from volmotion.arrays import Points
 from volmotion.errors import InputError, blame
 from volmotion.evaluation import Tre
 from volmotion.geometry import Grid
+from volmotion.geometry.resample import resample_field
 from volmotion.io.atomic import new_file, require_apart
 from volmotion.io.formats import written_format
 from volmotion.io.images import read_volume, write_vectors, write_volume
 from volmotion.io.landmarks import read_landmarks
 from volmotion.io.structures import read_mask
+from volmotion.motion.inspection import Inspector
+from volmotion.motion.nodes import model_nodes
+from volmotion.motion.quality import PhaseQuality
+from volmotion.motion.screening import image_problems
 from volmotion.registration import register
 
 
@@ -24,6 +29,7 @@ class RegisterReport:
 
     mean_displacement_mm: float
     max_displacement_mm: float
+    quality: PhaseQuality
     n_landmarks: int
     before: Tre | None
     after: Tre | None
@@ -52,8 +58,14 @@ def register_files(
         fixed_volume, moving_volume = read_volume(fixed), read_volume(moving)
         pairs = landmarks and _pairs(landmarks, (fixed_volume.grid, moving_volume.grid))
         tissue = read_mask(mask, fixed_volume.grid) if mask else None
-        with blame(f"{fixed} and {moving}"):
+        with blame(fixed):
+            inspector = Inspector(fixed_volume, model_nodes(fixed_volume.grid), tissue)
+        with blame(moving):
             deformation = register(fixed_volume, moving_volume, engine=engine, mask=tissue)
+            at_nodes = resample_field(deformation.vectors_mm, deformation.nodes, inspector.nodes)
+            inspection = inspector.inspect(at_nodes, moving_volume)
+            for problem in image_problems({0: inspection}).values():
+                raise InputError(f"It {problem}. Check that both images show one patient.")
         field_mm = deformation.inverse().itk_field()
         write_vectors(field_mm, fixed_volume.grid, staged[out])
         if warped:
@@ -62,6 +74,7 @@ def register_files(
         return RegisterReport(
             mean_displacement_mm=float(lengths_mm.mean()),
             max_displacement_mm=float(lengths_mm.max()),
+            quality=inspection.quality,
             n_landmarks=len(pairs[0]) if pairs else 0,
             before=Tre.between(*pairs) if pairs else None,
             after=Tre.between(deformation.move_points(pairs[0]), pairs[1]) if pairs else None,

@@ -7,11 +7,12 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from volmotion.evaluation import Evaluation
 from volmotion.io import specs
 from volmotion.io.describe import Description
 from volmotion.workflows.benchmark import BenchmarkReport
+from volmotion.workflows.daily import DailyReport
 from volmotion.workflows.demo import DemoReport
+from volmotion.workflows.evaluate import EvaluateReport
 from volmotion.workflows.export import ExportReport
 from volmotion.workflows.export_model import ModelExportReport
 from volmotion.workflows.fit import FitReport
@@ -35,7 +36,9 @@ LAYOUTS: dict[str, type] = {
     "register-report": RegisterReport,
     "fit-report": FitReport,
     "forecast-report": ForecastReport,
-    "evaluate-report": Evaluation,
+    "daily-report": DailyReport,
+    "masks-row": specs.MaskRow,
+    "evaluate-report": EvaluateReport,
     "trace-report": TraceReport,
     "finetune-report": FinetuneReport,
     "benchmark-report": BenchmarkReport,

@@ -1,0 +1,119 @@
+"""Find the state that explains some frames: from nearby by Gauss-Newton steps, or from cold by a search."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from volmotion.arrays import FloatArray
+from volmotion.geometry import Frame
+from volmotion.geometry.intensity import unit_range
+from volmotion.motion.basis import MotionBasis
+from volmotion.surrogate.belief import Belief, Dynamics
+from volmotion.surrogate.view import Evidence, Seen, View
+
+# Neighbouring pixels err together, so each node counts for far less than its 16 pixels.
+INFORMATION_PER_NODE = 1.2
+# The views, 0 being the finest, each with the step in mm that is small enough to move on.
+WARM_VIEWS, MAX_LOOKS = ((1, 2.0), (0, 0.5)), 3
+# The views of successive iterations.
+ROUGH_VIEWS, FINISHING_VIEWS = (2, 2, 2, 2, 1), (1, 1, 0, 0, 0)
+COLD_DEPTHS_BREATHS = np.arange(-1.0, 2.6, 1 / 3)
+# Gradients do not reach across a slice, so these offsets through it are tried in turn.
+COLD_OFFSETS_MM = (-15, -10, -5, 5, 10, 15)
+# A frame's likeness is its match plus its lead over slices this far beside it. Strangers stay under 0.57.
+BESIDE_MM, LEAST_LIKENESS, MOST_BESIDE, SURE_MATCH = 8.0, 0.6, 0.75, 0.72
+
+
+class Sight:
+    """A frame, raised to a power, and prepared for each of its views when that is first needed."""
+
+    def __init__(self, frame: Frame, views: Sequence[View], power: float = 1.0) -> None:
+        self.grid, self._views, self._pixels = frame.grid, views, unit_range(frame.array)
+        if power != 1:
+            self._pixels **= np.float32(power)
+        self._seen: dict[int, Seen] = {}
+
+    def compare(self, level: int, basis: MotionBasis, coefficients: FloatArray) -> Evidence:
+        if level not in self._seen:
+            self._seen[level] = self._views[level].prepare(self._pixels)
+        return self._views[level].compare(self._seen[level], basis, coefficients)
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """What frames say on their own: their normal equations and their match, at the state `at`."""
+
+    at: FloatArray
+    information: FloatArray
+    gradient: FloatArray
+    match: float
+
+    def posterior(self, prior: Belief) -> Belief:
+        covariance = np.linalg.inv(self.information + prior.precision)
+        return Belief(self.at - covariance @ self._slope(prior), covariance)
+
+    def best_state(self, prior: Belief) -> FloatArray:
+        return self.at - np.linalg.solve(self.information + prior.precision, self._slope(prior))
+
+    def _slope(self, prior: Belief) -> FloatArray:
+        return self.gradient + prior.precision @ (self.at - prior.mean)
+
+
+class Fitter:
+    def __init__(self, basis: MotionBasis, dynamics: Dynamics, sights: Sequence[Sight]) -> None:
+        self._basis, self._dynamics, self._sights = basis, dynamics, sights
+
+    def follow(self, prior: Belief) -> Fit:
+        """Each view is looked at again while the depth still changes by much."""
+        state = prior.mean
+        for level, close_mm in WARM_VIEWS:
+            for _ in range(MAX_LOOKS):
+                fit = self._look(state, level)
+                state = fit.best_state(prior)
+                if abs(state[0] - fit.at[0]) * self._dynamics.depth_mm < close_mm:
+                    break
+        return fit
+
+    def search(self, prior: Belief) -> Fit:
+        starts = [np.r_[depth * self._dynamics.full_breath, prior.mean[1:]] for depth in COLD_DEPTHS_BREATHS]
+        state = max((self._look(start, 2) for start in starts), key=lambda fit: fit.match).at
+        state = self._descend(prior, state, ROUGH_VIEWS).best_state(prior)
+        across = self._across(self._sights[0])
+        fits = [self._descend(prior, state + mm * across, (1, 1)) for mm in (0, *COLD_OFFSETS_MM)]
+        return self._descend(prior, max(fits, key=lambda fit: fit.match).best_state(prior), FINISHING_VIEWS)
+
+    def match_at(self, state: FloatArray) -> float:
+        return self._look(state, 0).match
+
+    def recognises(self, fit: Fit) -> bool:
+        """Whether each frame shows this patient: a stranger's outline fits too, but also fits nearby."""
+        for sight in self._sights:
+            alone, across = Fitter(self._basis, self._dynamics, [sight]), self._across(sight)
+            match = fit.match if len(self._sights) == 1 else alone.match_at(fit.at)
+            beside = np.mean([alone.match_at(fit.at + sign * BESIDE_MM * across) for sign in (-1, 1)])
+            if match < SURE_MATCH and (2 * match - beside < LEAST_LIKENESS or beside > MOST_BESIDE * match):
+                return False
+        return True
+
+    def _across(self, sight: Sight) -> FloatArray:
+        """The change of state that shifts the patient 1 mm through a frame."""
+        change = np.zeros_like(self._dynamics.prior.mean)
+        change[self._dynamics.shift] = sight.grid.direction[:, 2]
+        return change
+
+    def _descend(self, prior: Belief, state: FloatArray, levels: Sequence[int]) -> Fit:
+        fit = self._look(state, levels[0])
+        for level in levels[1:]:
+            fit = self._look(fit.best_state(prior), level)
+        return fit
+
+    def _look(self, state: FloatArray, level: int) -> Fit:
+        coefficients, jacobian = self._dynamics.linearize(state)
+        evidence = [sight.compare(level, self._basis, coefficients) for sight in self._sights]
+        return Fit(
+            state,
+            INFORMATION_PER_NODE * jacobian.T @ sum(part.matrix for part in evidence) @ jacobian,
+            INFORMATION_PER_NODE * sum(part.gradient for part in evidence) @ jacobian,
+            min(part.match for part in evidence),
+        )
