@@ -14,7 +14,7 @@ from numba.core.compiler import Compiler
 
 # By default an idle OpenMP thread spins for milliseconds. On a busy machine it then keeps the thread that it
 # waits for off the core, and a registration takes fifty times as long.
-os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+os.environ.setdefault("GOMP_SPINCOUNT", "10000")
 
 f32 = np.float32
 u32 = np.uint32

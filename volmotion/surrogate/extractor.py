@@ -27,8 +27,8 @@ UNCONFIRMED = "Another plane does not confirm where the patient lies. Check its 
 PROBING_SHIFT_MM, PROBING_SUPPLENESS = 3.0, 3.0
 # The depth goes on at this share of its last speed, for this long at most.
 MOMENTUM, MOMENTUM_S = 0.7, 0.3
-# The first frames must show this patient, and are searched afresh, as one may settle on the wrong slice.
-N_SEARCHED = 4
+# The first frames are searched afresh, as one may settle on the wrong slice, and must show this patient.
+N_SEARCHED, N_RECOGNISED = 2, 4
 # After a cough or a move, one frame that looks calm may be chance.
 SETTLING_S = 0.3
 # What lasts this long is no cough, but the new state of things.
@@ -105,7 +105,7 @@ class ImageExtractor:
             return Fitter(self._model.basis, self._dynamics, sights)
 
         fit, room = self._fit(usual := fitter(plane.power), prior, plane)
-        if not plane.accepts(fit.match) or (plane.n_matched < N_SEARCHED and not usual.recognises(fit)):
+        if not plane.accepts(fit.match) or (plane.n_matched < N_RECOGNISED and not usual.recognises(fit)):
             return self.guess(time_s, STRANGE, fit.match)
         estimate = self._take(fit, prior, room, plane, time_s)
         if not estimate.problem:
@@ -184,7 +184,7 @@ class ImageExtractor:
         # Of a set-up that is still open, only the excess counts.
         spread_mm = np.sqrt(1 + 4 * np.diag(prior.covariance)[shift])
         shift_mm = np.linalg.norm((free - prior.mean)[shift] / spread_mm)
-        if self._n_taken < N_SEARCHED:
+        if self._n_taken < N_RECOGNISED:
             return np.array([shift_mm, 0, 0, 0])
         change = self._probes @ (dynamics.linearize(free)[0] - dynamics.linearize(prior.mean)[0])
         along = self._probes[:, 0]

@@ -17,7 +17,7 @@ INFORMATION_PER_NODE = 1.2
 # The views, 0 being the finest, each with the step in mm that is small enough to move on.
 WARM_VIEWS, MAX_LOOKS = ((1, 2.0), (0, 0.5)), 3
 # The views of successive iterations.
-ROUGH_VIEWS, FINISHING_VIEWS = (2, 2, 2, 2, 1), (1, 1, 0, 0, 0)
+ROUGH_VIEWS, OFFSET_VIEWS, FINISHING_VIEWS = (2, 2, 2, 2, 2, 2), (2, 1), (1, 1, 0, 0)
 COLD_DEPTHS_BREATHS = np.arange(-1.0, 2.6, 1 / 3)
 # Gradients do not reach across a slice, so these offsets through it are tried in turn.
 COLD_OFFSETS_MM = (-15, -10, -5, 5, 10, 15)
@@ -80,7 +80,7 @@ class Fitter:
         state = max((self._look(start, 2) for start in starts), key=lambda fit: fit.match).at
         state = self._descend(prior, state, ROUGH_VIEWS).best_state(prior)
         across = self._across(self._sights[0])
-        fits = [self._descend(prior, state + mm * across, (1, 1)) for mm in (0, *COLD_OFFSETS_MM)]
+        fits = [self._descend(prior, state + mm * across, OFFSET_VIEWS) for mm in (0, *COLD_OFFSETS_MM)]
         return self._descend(prior, max(fits, key=lambda fit: fit.match).best_state(prior), FINISHING_VIEWS)
 
     def match_at(self, state: FloatArray) -> float:
