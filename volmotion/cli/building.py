@@ -5,19 +5,25 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from volmotion.cli.options import Engine, Json, Mask, Overwrite
+from volmotion.cli.options import CineRate, Coordinates, Engine, Json, Mask, Overwrite, PhaseKey, Series
 from volmotion.cli.quality_text import quality_lines
-from volmotion.cli.text import counted, fact_lines, figure, show, table, tre_table
+from volmotion.cli.text import counted, fact_lines, figure, listed, show, table, tre_table
 
 
 def info(
     path: Annotated[Path, Argument(metavar="PATH", help="An image, scan, cine, table, model or run.")],
+    series: Series = None,
+    phase_key: PhaseKey = None,
+    rate: CineRate = None,
+    coordinates: Coordinates = None,
     as_json: Json = False,
 ) -> None:
     """Show what a file or folder holds, and how it will be read."""
     from volmotion.io.describe import describe
 
-    description = describe(path)
+    description = describe(
+        path, series=series or (), phase_key=phase_key, rate_hz=rate, coordinates=coordinates
+    )
     show(description, [f"{path}: {description.kind}", *fact_lines(description.facts)], as_json=as_json)
 
 
@@ -31,6 +37,10 @@ def register(
     landmarks: Annotated[
         tuple[Path, Path] | None, Option(metavar="FIXED.csv MOVING.csv", help="Report the TRE of these.")
     ] = None,
+    coordinates: Coordinates = None,
+    series: Annotated[
+        tuple[str, str] | None, Option(metavar="FIXED MOVING", help="Which series of DICOM exports to read.")
+    ] = None,
     engine: Engine = "native",
     mask: Mask = None,
     overwrite: Overwrite = False,
@@ -40,7 +50,16 @@ def register(
     from volmotion.workflows.register import register_files
 
     report = register_files(
-        fixed, moving, out, warped=warped, landmarks=landmarks, engine=engine, mask=mask, overwrite=overwrite
+        fixed,
+        moving,
+        out,
+        warped=warped,
+        landmarks=landmarks,
+        coordinates=coordinates,
+        series=series or (None, None),
+        engine=engine,
+        mask=mask,
+        overwrite=overwrite,
     )
     lines = [
         f"Wrote {out}: {report.mean_displacement_mm:.1f} mm on average, "
@@ -56,7 +75,7 @@ def register(
 
 def fit(
     scan: Annotated[
-        list[Path], Argument(metavar="SCAN", help="A 4D file, a folder of phases, or the phases in order.")
+        list[Path], Argument(metavar="SCAN", help="A DICOM export, a 4D file, or the phases or their folder.")
     ],
     out: Annotated[Path, Option(metavar="M.vmm", help="The model to write.")],
     reference: Annotated[
@@ -64,8 +83,11 @@ def fit(
     ] = None,
     structures: Annotated[
         list[str] | None,
-        Option(metavar="MASK...", help="Masks on the reference phase: files, folders or NAME=path."),
+        Option(metavar="MASK...", help="RTSTRUCT, SEG or masks of one phase: files, folders or NAME=path."),
     ] = None,
+    roi: Annotated[list[str] | None, Option(metavar="NAME...", help="Keep only these structures.")] = None,
+    series: Series = None,
+    phase_key: PhaseKey = None,
     fields: Annotated[
         list[Path] | None,
         Option(metavar="FIELD...", help="Your own field for each phase, in place of registration."),
@@ -90,19 +112,29 @@ def fit(
         engine=engine,
         mask=mask,
         fields=fields or (),
+        series=series or (),
+        phase_key=phase_key,
+        rois=roi or (),
         overwrite=overwrite,
         progress=True,
     )
     lines = [
         f"Wrote {out}: {counted(report.n_modes, 'mode')} from {report.n_phases} phases. "
         f"The organs move {report.breath_mm:.1f} mm.",
+        *[f"The phases were sorted by {report.sorted_by}."] * bool(report.sorted_by),
+        *[f"Skipped: {listed(report.skipped)}."] * bool(report.skipped),
         "",
         *quality_lines(report),
         "",
-        f"The reference is phase {report.reference_phase}, {report.phase_names[report.reference_phase]}"
-        f"{', found to be end-exhale' if reference is None and not fields else ''}.",
-        "Structures and points must be on that phase. If yours are on another, fit again with --reference N.",
     ]
+    chosen = f"The reference is phase {report.reference_phase}, {report.phase_names[report.reference_phase]}"
+    if report.reference_is_drawn_on:
+        lines.append(f"{chosen}, on which the structures were drawn. Points must be on it too.")
+    else:
+        lines += [
+            f"{chosen}{', found to be end-exhale' if reference is None and not fields else ''}.",
+            "Structures and points must be on that phase. If yours are not, fit again with --reference N.",
+        ]
     show(report, lines, as_json=as_json)
 
 
@@ -112,13 +144,14 @@ def daily(
         Path, Argument(metavar="SCAN", help="The day's 3D scan, in the cines' frame of reference.")
     ],
     out: Annotated[Path, Option(metavar="DAY.vmm", help="The model to write.")],
+    series: Annotated[str | None, Option(metavar="NUMBER", help="Which series of a DICOM export.")] = None,
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Carry a model and its structures over to a daily scan."""
     from volmotion.workflows.daily import daily_files
 
-    report = daily_files(model, scan, out, overwrite=overwrite)
+    report = daily_files(model, scan, out, series=series, overwrite=overwrite)
     lines = [f"Wrote {out}. The daily scan is at depth {report.depth:.2f}, where 0 is exhale and 1 inhale."]
     if report.shifts_mm:
         rows = [[name, *map(figure, shift)] for name, shift in report.shifts_mm.items()]

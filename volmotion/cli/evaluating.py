@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from volmotion.cli.options import Json, Points, Untrusted
+from volmotion.cli.options import CineRate, Coordinates, Json, Points, Series, Untrusted
 from volmotion.cli.text import counted, evaluation_lines, figure, listed, show, table, tre_table
 
 if TYPE_CHECKING:
@@ -16,8 +16,6 @@ if TYPE_CHECKING:
     from volmotion.workflows.evaluate import EvaluateReport
 
 METHODS = {"no_motion_model": "No motion model", "no_forecast": "No forecast", "ahead": "Forecast"}
-# Names that planning systems give to targets.
-TARGET_WORDS = ("gtv", "ctv", "ptv", "tumo", "target")
 
 
 def evaluate(
@@ -33,9 +31,15 @@ def evaluate(
         list[Path] | None, Option(metavar="CINE...", help="Check each forecast against the frame that came.")
     ] = None,
     hold_out: Annotated[
-        Path | None, Option(metavar="CINE", help="Follow the other cines again, and check against this one.")
+        Path | None,
+        Option(
+            metavar="PLANE", help="Follow the others again, and check against this file or, say, coronal."
+        ),
     ] = None,
+    series: Series = None,
+    rate: CineRate = None,
     points: Points = None,
+    coordinates: Coordinates = None,
     start: Annotated[float | None, Option(metavar="S", help="Score frames from this time on.")] = None,
     max_gap: Annotated[
         float | None,
@@ -50,8 +54,9 @@ def evaluate(
 
     report = evaluate_files(
         run,
-        Evidence(truth, phase_landmarks or (), masks, cine or (), hold_out),
+        Evidence(truth, phase_landmarks or (), masks, cine or (), hold_out, series or (), rate),
         points=points,
+        coordinates=coordinates,
         start_s=start,
         include_untrusted=include_untrusted,
         max_gap_s=max_gap,
@@ -61,6 +66,8 @@ def evaluate(
 
 
 def _paragraphs(report: "EvaluateReport", each: bool) -> Iterator[list[str]]:
+    from volmotion.geometry.masks import is_target
+
     if report.tre:
         yield evaluation_lines(report.tre)
         if report.tre.not_scored:
@@ -77,9 +84,7 @@ def _paragraphs(report: "EvaluateReport", each: bool) -> Iterator[list[str]]:
     if each and (scores := report.tre or report.later):
         yield _point_lines(scores)
     if report.stages:
-        named = {
-            n: s for n, s in report.stages.points.items() if each or any(w in n.lower() for w in TARGET_WORDS)
-        }
+        named = {n: s for n, s in report.stages.points.items() if each or is_target(n)}
         cells = (
             [n, *map(figure, astuple(s))] for n, s in [("All points", report.stages.overall), *named.items()]
         )

@@ -17,7 +17,23 @@ Forecaster = Annotated[
     str, typer.Option(help="transformer, ridge, none, a rival, WEIGHTS.safetensors or FILE.py:Class.")
 ]
 Points = Annotated[
-    Path | None, typer.Option(metavar="CSV", help="Points on the reference: name,x_mm,y_mm,z_mm.")
+    Path | None,
+    typer.Option(metavar="FILE", help="Points on the reference, such as a CSV of name,x_mm,y_mm,z_mm."),
+]
+Coordinates = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Of three bare columns of points: lps, ras, index or dirlab."),
+]
+Series = Annotated[
+    list[str] | None, typer.Option(metavar="NUMBER...", help="Which series of a DICOM export to read.")
+]
+PhaseKey = Annotated[
+    str | None,
+    typer.Option(metavar="KEYWORD", help="The DICOM attribute that parts the phases of one series."),
+]
+CineRate = Annotated[
+    float | None,
+    typer.Option(metavar="HZ", help="Frames a second, of all planes together, for a cine with no times."),
 ]
 Untrusted = Annotated[
     bool, typer.Option("--include-untrusted", help='Also take steps whose status is not "ok".')

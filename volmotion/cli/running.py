@@ -5,7 +5,16 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from volmotion.cli.options import Forecaster, Json, Overwrite, Points, Untrusted
+from volmotion.cli.options import (
+    CineRate,
+    Coordinates,
+    Forecaster,
+    Json,
+    Overwrite,
+    Points,
+    Series,
+    Untrusted,
+)
 from volmotion.cli.text import counted, listed, show
 from volmotion.errors import InputError
 
@@ -14,10 +23,15 @@ MAX_REASONS_SHOWN = 5
 
 def forecast(
     model: Annotated[Path, Argument(metavar="M.vmm", help="A model that `fit` wrote.")],
-    cine: Annotated[list[Path], Argument(metavar="CINE", help="A 4D file for each plane, or their folder.")],
+    cine: Annotated[
+        list[Path], Argument(metavar="CINE", help="DICOM, Unity frames, or a 4D file for each plane.")
+    ],
     horizon: Annotated[float, Option(metavar="S", help="How far to look ahead, in seconds.")],
     out: Annotated[Path, Option(metavar="RUN", help="The folder to write.")],
     points: Points = None,
+    coordinates: Coordinates = None,
+    series: Series = None,
+    rate: CineRate = None,
     forecaster: Forecaster = "transformer",
     overwrite: Overwrite = False,
     as_json: Json = False,
@@ -31,6 +45,9 @@ def forecast(
         out,
         horizon_s=horizon,
         points=points,
+        coordinates=coordinates,
+        series=series or (),
+        rate_hz=rate,
         forecaster=forecaster,
         overwrite=overwrite,
         progress=True,
@@ -72,12 +89,22 @@ def export(
     fields: Annotated[bool, Option(help="ITK fields that pull the reference into each state.")] = True,
     volumes: Annotated[bool, Option(help="The reference, moved to each state.")] = True,
     masks: Annotated[bool, Option(help="The structures, moved to each state.")] = True,
+    markups: Annotated[
+        bool, Option(help="The points and structures' centres, as CSV and for Slicer.")
+    ] = True,
+    meshes: Annotated[
+        str | None, Option(metavar="stl|ply|vtp", help="Also the structures' surfaces, in this format.")
+    ] = None,
+    file_format: Annotated[str, Option("--format", help="nifti, mha, nrrd or dicom.")] = "nifti",
+    reference_series: Annotated[
+        Path | None, Option(metavar="DICOM", help="For dicom: the export that the model was fitted on.")
+    ] = None,
     opposite: Annotated[bool, Option("--opposite", help="Also fields that pull each state back.")] = False,
     include_untrusted: Untrusted = False,
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
-    """Write fields, volumes and masks of a run or a model as NIfTI.
+    """Write fields, volumes, contours and points of a run or a model.
 
     Times are the moments that the states show. With none given, ten states of the last five trusted seconds
     are written. A model gives its mid-position and the motion envelope of each structure.
@@ -86,15 +113,18 @@ def export(
     from volmotion.workflows.export import export_files
     from volmotion.workflows.export_model import export_model_files
     from volmotion.workflows.selection import Selection
+    from volmotion.workflows.state_files import Output
 
     wanted = {"field": fields, "opposite_field": opposite, "volume": volumes, "mask": masks}
+    wanted |= {"mesh": meshes is not None, "points": markups}
     contents = [content for content, asked in wanted.items() if asked]
+    output = Output(contents, file_format.lower(), (meshes or "stl").lower(), reference_series)
     selection = Selection(tuple(time or ()), start, stop, count)
     if is_model_file(run):
         if selection != Selection():
             raise InputError(f"{run} is a model, which has no times. Choose states with --phase or --depth.")
         written = export_model_files(
-            run, out, phases=phase or (), depths=depth or (), contents=contents, overwrite=overwrite
+            run, out, output, phases=phase or (), depths=depth or (), overwrite=overwrite
         )
         lines = [f"Wrote the reference and {listed(written.states)} to {out}."]
         lines += [f"Envelope of {name}: {ml:.1f} ml." for name, ml in written.envelopes_ml.items()]
@@ -109,8 +139,8 @@ def export(
         run,
         out,
         selection,
+        output,
         ahead=ahead,
-        contents=contents,
         include_untrusted=include_untrusted,
         overwrite=overwrite,
         progress=True,

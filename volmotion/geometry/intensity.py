@@ -11,6 +11,8 @@ from volmotion.geometry.volume import Volume
 # As a share of the intensity range: above the noise in air, in MRI and CT, and below soft tissue.
 TISSUE_LEVEL = 0.12
 N_SAMPLES = 10_000
+# CT scanners pad their circle with values far below that of air.
+AIR_HU = -1024.0
 
 
 def intensity_range(array: FloatArray) -> tuple[float, float]:
@@ -18,6 +20,7 @@ def intensity_range(array: FloatArray) -> tuple[float, float]:
     flat = array.reshape(-1)
     some = np.sort(flat[:: len(flat) // N_SAMPLES | 1])
     low, high = some[len(some) // 100], some[-1 - len(some) // 100]
+    low = AIR_HU if low < AIR_HU < high else low
     return (float(low), float(high)) if high > low else (float(flat.min()), float(flat.max()))
 
 

@@ -14,6 +14,11 @@ N_TILTS = 16
 N_SWAPS, N_CANDIDATES, SWAP_COST = 4, 24, 4.0
 
 
+def is_target(name: str) -> bool:
+    """By the names that planning systems give to targets."""
+    return any(word in name.casefold() for word in ("gtv", "ctv", "itv", "ptv", "tumo", "target", "lesion"))
+
+
 def require_mask(mask: Volume, grid: Grid, label: str) -> None:
     if difference := mask.grid.difference(grid):
         raise InputError(f"{label} {difference}. Give it on the grid of the scan.")

@@ -171,7 +171,9 @@ class Volume:
         return cls(np.array(values).reshape(grid.shape), grid)
 
     def to_pyvista(self) -> Any:
-        image = import_extra("pyvista", extra="pyvista").ImageData(
+        import pyvista
+
+        image = pyvista.ImageData(
             dimensions=self.grid.size,
             spacing=self.grid.spacing_mm,
             origin=self.grid.origin_mm,

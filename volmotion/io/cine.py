@@ -1,48 +1,49 @@
-"""Cine planes, streamed from disk in time order."""
+"""Cines, streamed from disk in time order."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from math import isfinite
 from pathlib import Path
 
 import numpy as np
 
-from volmotion.arrays import FloatArray
 from volmotion.errors import InputError, blame
-from volmotion.geometry import Frame, Grid
-from volmotion.io.folders import image_files
-from volmotion.io.formats import open_image, write_image
+from volmotion.geometry import Frame
+from volmotion.io.folders import existing, image_files, images_in, walk
+from volmotion.io.formats import image_suffix, is_dicom, open_image, write_image
+from volmotion.io.frame_files import file_column, frame_planes, table_planes
+from volmotion.io.planes import MAX_INTERVAL_S, MIN_INTERVAL_S, Plane, rounded_times
 from volmotion.io.stored import StoredImage, Timing, VoxelReader
+from volmotion.io.tables import TABLE_SUFFIXES
+from volmotion.io.trackrad import Case
+from volmotion.io.unity import is_unity, unity_planes
 
-# No scanner is faster, and nothing slower can follow a breath: outside this range the unit is wrong.
-MIN_INTERVAL_S, MAX_INTERVAL_S = 0.001, 10.0
 # What libraries write when they are given no interval.
 PLACEHOLDER_INTERVAL = 1.0
-# Rounding to nanoseconds makes 3 x 0.1 s and 0.3 s the same moment.
-TIME_DECIMALS = 9
 # Frames may be this far from an even beat, as a share of the interval, and be written as even.
 EVEN_TOLERANCE = 0.01
-SET_INTERVAL = "Set the fourth spacing (pixdim[4] in NIfTI) to the seconds between frames."
-
-
-@dataclass(frozen=True, eq=False)
-class Plane:
-    """One cine file. `grid` is that of its frames."""
-
-    path: Path
-    grid: Grid
-    times_s: FloatArray
+SET_INTERVAL = "Set the fourth spacing (pixdim[4] in NIfTI) to the seconds between frames, or give --rate."
 
 
 class Cine:
-    """Frames of all planes in time order; at equal times, in the order of the files. Can be run again."""
+    """Frames of all planes in time order; at equal times, in the order of the files. Can be run again.
 
-    def __init__(self, images: Sequence[StoredImage]) -> None:
-        self._images = images
-        self.planes = tuple(map(_plane, images))
+    It is not `placed` if its geometry is not that of the patient.
+    """
+
+    def __init__(self, planes: Iterable[Plane], *, placed: bool = True) -> None:
+        self.planes, self.placed = tuple(planes), placed
+        counts = [len(plane.times_s) for plane in self.planes]
+        times_s = np.concatenate([plane.times_s for plane in self.planes])
+        order = np.argsort(times_s, kind="stable")
+        self.times_s = times_s[order]
+        self._sources = np.repeat(np.arange(len(counts)), counts)[order]
+        self._indices = np.concatenate([np.arange(count) for count in counts])[order]
 
     def __len__(self) -> int:
-        return sum(len(plane.times_s) for plane in self.planes)
+        return len(self.times_s)
+
+    def __getitem__(self, index: int) -> Frame:
+        return self._read(index)[1]
 
     def __iter__(self) -> Iterator[Frame]:
         return (frame for _, frame in self.with_sources())
@@ -52,16 +53,57 @@ class Cine:
 
     def with_sources(self) -> Iterator[tuple[Path, Frame]]:
         """Each frame with the file that it comes from."""
-        streams = [_frames(image, plane) for image, plane in zip(self._images, self.planes, strict=True)]
-        sources = np.repeat(np.arange(len(streams)), [len(plane.times_s) for plane in self.planes])
-        order = np.argsort(np.concatenate([plane.times_s for plane in self.planes]), kind="stable")
-        for source in sources[order]:
-            yield self.planes[source].path, next(streams[source])
+        return map(self._read, range(len(self)))
+
+    def named(self, name: str | Path) -> list[Plane]:
+        """The planes that lie in a file or folder, or that are "sagittal", "coronal" or "axial"."""
+        found = [plane for plane in self.planes if plane.path.resolve().is_relative_to(Path(name).resolve())]
+        return found or [plane for plane in self.planes if plane.name == str(name).lower()]
+
+    def _read(self, index: int) -> tuple[Path, Frame]:
+        plane, number = self.planes[self._sources[index]], int(self._indices[index])
+        path, array = plane.read(number)
+        with blame(path):
+            _require_finite(array, number)
+        # Dropping the thin axis keeps the pixels' order, and frames of a plane share one grid.
+        return path, Frame(array.reshape(plane.grid.shape), plane.grid, plane.times_s[number])
 
 
-def read_cine(*paths: str | Path) -> Cine:
-    """One 4D file for each plane or for a fast volume, or a folder of them."""
-    return Cine([open_image(path) for path in image_files(paths)])
+def read_cine(*paths: str | Path, rate_hz: float | None = None, series: Sequence[str] = ()) -> Cine:
+    """A 4D file for each plane, DICOM, Unity frames, a table of frames, a TrackRAD case, or their folder.
+
+    `rate_hz` counts the frames of all planes together, and takes the place of any times in the files.
+    `series` picks from a DICOM export.
+    """
+    given = existing(paths)
+    if rate_hz is not None and not 1 / MAX_INTERVAL_S <= rate_hz <= 1 / MIN_INTERVAL_S:
+        raise InputError(f"A rate of {rate_hz:g} frames a second is not that of a cine. Check --rate.")
+    if len(given) == 1 and (case := Case.at(given[0])):
+        return Cine([case.plane()], placed=False)
+    if tables := _tables(given):
+        return Cine(table_planes(tables))
+    if not any(images_in(path) if path.is_dir() else image_suffix(path) for path in given):
+        files = [file for path in given for file in walk(path)]
+        if frames := list(filter(is_unity, files)):
+            return Cine(unity_planes(frames))
+        if any(map(is_dicom, files)):
+            from volmotion.io.dicom.catalogue import read_catalogue
+            from volmotion.io.dicom.cines import dicom_planes
+
+            return Cine(dicom_planes(read_catalogue(given), given[0], series, rate_hz))
+    images = [open_image(path) for path in image_files(given)]
+    if len(images) > 1 and all(image.n_volumes == 1 and image.timing is None for image in images):
+        if rate_hz is None:
+            raise InputError(
+                f"{given[0]}: Each file is a frame with no time. Add a table of path,time_s, or give --rate."
+            )
+        return Cine(frame_planes(images, [n / rate_hz for n in range(len(images))]))
+    if rate_hz is None:
+        return Cine(_plane(image, image.timing) for image in images)
+    return Cine(
+        _plane(image, Timing(n / rate_hz, len(images) / rate_hz, unit_stated=True))
+        for n, image in enumerate(images)
+    )
 
 
 def write_cine(frames: Iterable[Frame], path: str | Path, *, overwrite: bool = False) -> None:
@@ -88,8 +130,17 @@ def write_cine(frames: Iterable[Frame], path: str | Path, *, overwrite: bool = F
     write_image(array, frames[0].grid, path, overwrite=overwrite, timing=timing)
 
 
-def _plane(image: StoredImage) -> Plane:
-    timing = image.timing
+def _tables(given: Sequence[Path]) -> list[Path]:
+    """The tables of frames that are given, or that lie beside files of one frame each."""
+    tables = [path for path in given if path.suffix.lower() in TABLE_SUFFIXES and path.is_file()]
+    for folder in filter(Path.is_dir, given):
+        images = images_in(folder)
+        if images and open_image(images[0]).n_volumes == 1:
+            tables += filter(file_column, sorted(folder.glob("[!.]*")))
+    return tables
+
+
+def _plane(image: StoredImage, timing: Timing | None) -> Plane:
     if image.is_vector or (1 not in image.grid.shape and image.n_volumes == 1):
         raise InputError(
             f"{image.path} holds {image.contents} on {image.grid}, not a cine. "
@@ -102,8 +153,8 @@ def _plane(image: StoredImage) -> Plane:
         times_s = timing.start_s + timing.interval_s * np.arange(image.n_volumes)
         if not isfinite(timing.start_s) or (np.diff(times_s) <= 0).any():
             raise InputError(f"The first frame's time is {timing.start_s} s. Correct it in the header.")
-    grid = Frame(np.zeros(image.grid.shape, np.float32), image.grid, 0.0).grid
-    return Plane(image.path, grid, np.array([round(time_s, TIME_DECIMALS) for time_s in times_s.tolist()]))
+    reader = VoxelReader(image)
+    return Plane(image.path, image.grid, rounded_times(times_s), lambda n: (image.path, reader.read(n)))
 
 
 def _require_interval(interval_s: float) -> None:
@@ -121,13 +172,3 @@ def _require_finite(array: np.ndarray, index: int) -> None:
         raise InputError(
             f"Frame {index} has {n_bad} NaN or infinite pixels. Replace them, for example with 0."
         )
-
-
-def _frames(image: StoredImage, plane: Plane) -> Iterator[Frame]:
-    reader = VoxelReader(image)
-    for index, time_s in enumerate(plane.times_s):
-        array = reader.read(index)
-        with blame(image.path):
-            _require_finite(array, index)
-        # Dropping the thin axis keeps the pixels' order, and frames of a plane share one grid.
-        yield Frame(array.reshape(plane.grid.shape), plane.grid, time_s)

@@ -1,67 +1,81 @@
-"""Finding the image files that a user means."""
+"""Finding the files that a user means."""
 
+import os
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
-from itertools import chain, islice
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from volmotion.errors import InputError
-from volmotion.io.formats import READ, image_stem, image_suffix, refuse_clinic_format
+from volmotion.io.formats import READ, image_stem, image_suffix, is_dicom
 from volmotion.io.stored import reading
 
-# Enough to meet a DICOM file in any export, and few enough not to search a whole disk.
-MAX_FILES_SNIFFED = 200
-
-
-@dataclass(frozen=True)
-class Listing:
-    """A folder's image files in natural order, and everything else in it."""
-
-    images: tuple[Path, ...]
-    skipped: tuple[Path, ...]
+# Several hours of cine, and few enough not to search a whole disk.
+MAX_FILES = 500_000
 
 
 def natural_key(path: Path) -> tuple[list[str | int], str]:
     """Sorts phase_20 before phase_100."""
-    parts = re.split(r"(\d+)", image_stem(path).casefold())
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)], path.name
+    return _natural(image_stem(path)), path.name
 
 
-def list_folder(folder: Path) -> Listing:
-    """Refuses a folder without images. Does not look into subfolders."""
+def _natural(name: str) -> list[str | int]:
+    return [int(part) if n % 2 else part for n, part in enumerate(re.split(r"(\d+)", name.casefold()))]
+
+
+def existing(paths: Iterable[str | Path]) -> list[Path]:
+    given = list(map(Path, paths))
+    if not given:
+        raise InputError("No image file was given. Name at least one file or folder.")
+    for path in given:
+        with reading(path):
+            path.stat()
+    return given
+
+
+def walk(root: Path) -> Iterator[Path]:
+    """A file, or those in a folder and its subfolders in natural order, but for hidden ones."""
+    if not os.path.isdir(root):  # noqa: PTH112 (unlike Path.is_dir, this never raises)
+        yield root
+        return
+    pending, seen, n_files = [root], set(), 0
+    while pending:
+        folder = pending.pop()
+        with reading(folder):
+            # Links may lead in a circle.
+            entries = [] if folder.resolve() in seen else list(os.scandir(folder))
+            seen.add(folder.resolve())
+        if (n_files := n_files + len(entries)) > MAX_FILES:
+            raise InputError(f"{root} holds over {MAX_FILES} files. Give the folder of one patient.")
+        entries = sorted((e for e in entries if e.name[0] != "."), key=lambda entry: _natural(entry.name))
+        pending += [folder / entry.name for entry in reversed(entries) if entry.is_dir()]
+        yield from (folder / entry.name for entry in entries if not entry.is_dir())
+
+
+def holds_dicom(path: Path) -> bool:
+    return not image_suffix(path) and any(map(is_dicom, walk(path)))
+
+
+def images_in(folder: Path) -> list[Path]:
+    """The image files directly in a folder, in natural order."""
     with reading(folder):
-        images: list[Path] = []
-        skipped: list[Path] = []
-        for path in sorted(folder.iterdir(), key=natural_key):
-            # A broken link counts as an image, so that a missing phase is reported rather than left out.
-            is_image = image_suffix(path) and not path.name.startswith(".") and not path.is_dir()
-            (images if is_image else skipped).append(path)
-        if not images:
-            # DICOM exports keep each series in a subfolder.
-            for path in chain(skipped, islice(folder.rglob("*"), MAX_FILES_SNIFFED)):
-                if path.is_file():
-                    refuse_clinic_format(path)
-            raise InputError(f"There are no image files ({', '.join(READ)}) directly in it. Check the path.")
+        # A broken link counts as an image, so that a missing phase is reported rather than left out.
+        found = [p for p in folder.iterdir() if image_suffix(p) and p.name[0] != "." and not p.is_dir()]
         stems: dict[str, Path] = {}
-        for path in images:
+        for path in sorted(found, key=natural_key):
             if (first := stems.setdefault(image_stem(path), path)) != path:
                 raise InputError(f"{first.name} and {path.name} look like the same image. Keep only one.")
-    return Listing(tuple(images), tuple(skipped))
+    return list(stems.values())
 
 
 def image_files(paths: Iterable[str | Path]) -> list[Path]:
     """The files in the order given, each folder replaced by its images. Refuses a file given twice."""
     files: dict[Path, Path] = {}
-    for given in map(Path, paths):
-        with reading(given):
-            given.stat()
-        for path in list_folder(given).images if given.is_dir() else [given]:
-            with reading(path):
-                path.stat()
+    for given in existing(paths):
+        found = images_in(given) if given.is_dir() else [given]
+        if not found:
+            raise InputError(f"{given}: There are no image files ({', '.join(READ)}) in it. Check the path.")
+        for path in existing(found):
             if path.resolve() in files:
                 raise InputError(f"{path} is given twice. Name each file once.")
             files[path.resolve()] = path
-    if not files:
-        raise InputError("No image file was given. Name at least one file or folder.")
     return list(files.values())

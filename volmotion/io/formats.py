@@ -26,19 +26,13 @@ FORMATS = (
     Format("NIfTI", "volmotion.io.nifti", (".nii.gz", ".nii")),
     Format("MetaImage", "volmotion.io.metaimage", (".mha",), only_read=(".mhd",)),
     Format("NRRD", "volmotion.io.nrrd", (".nrrd",), only_read=(".nhdr",)),
+    Format("PAR/REC", "volmotion.io.parrec", (), only_read=(".par",)),
 )
 READ = {suffix: entry for entry in FORMATS for suffix in entry.written + entry.only_read}
 WRITTEN = {suffix: entry for entry in FORMATS for suffix in entry.written}
-NOT_READ_YET = {
-    ".dcm": "DICOM",
-    ".ima": "DICOM",
-    ".par": "Philips PAR/REC",
-    ".rec": "Philips PAR/REC",
-    ".bin": "Elekta Unity cine",
-    ".hdr": "Analyze or two-file NIfTI",
-    ".img": "Analyze or two-file NIfTI",
-}
 DICOM_MAGIC, DICOM_MAGIC_START = b"DICM", 128
+# Older systems write no preamble, and start with the length, character set or type of group 8.
+BARE_DICOM_STARTS = {bytes([8, 0, element, 0]) for element in (0, 5, 8)}
 
 
 def image_suffix(path: Path) -> str | None:
@@ -51,15 +45,17 @@ def image_stem(path: Path) -> str:
 
 
 def format_name(path: Path) -> str:
-    return READ[image_suffix(path) or ""].name
+    return READ[suffix].name if (suffix := image_suffix(path)) else "DICOM"
 
 
-def refuse_clinic_format(path: Path) -> None:
-    """Say so if this file is in a format that we know but do not read."""
-    with path.open("rb") as file:
-        is_dicom = file.read(DICOM_MAGIC_START + len(DICOM_MAGIC))[DICOM_MAGIC_START:] == DICOM_MAGIC
-    if name := "DICOM" if is_dicom else NOT_READ_YET.get(path.suffix.lower()):
-        raise InputError(f"This looks like {name}, which is not read yet. Convert it to NIfTI first.")
+def is_dicom(path: Path) -> bool:
+    """By its first bytes, as DICOM files often have no suffix."""
+    with reading(path):
+        if not path.is_file():
+            return False
+        with path.open("rb", buffering=0) as file:
+            start = file.read(DICOM_MAGIC_START + len(DICOM_MAGIC))
+    return start[DICOM_MAGIC_START:] == DICOM_MAGIC or start[:4] in BARE_DICOM_STARTS
 
 
 def open_image(path: str | Path) -> StoredImage:
@@ -71,8 +67,9 @@ def open_image(path: str | Path) -> StoredImage:
             raise InputError("This is a folder or a device, but one image file is needed. Name the file.")
         suffix = image_suffix(path)
         if suffix is None:
-            refuse_clinic_format(path)
-            raise InputError(f"This is not an image file by its suffix. Give one of {', '.join(READ)}.")
+            raise InputError(
+                f"This is not an image file by its suffix. Give one of {', '.join(READ)}, or DICOM."
+            )
         entry = READ[suffix]
         try:
             with np.errstate(all="ignore"):

@@ -9,13 +9,23 @@ import numpy as np
 from volmotion.arrays import FloatArray
 from volmotion.errors import InputError, blame
 from volmotion.geometry import Deformation, Grid, Volume
-from volmotion.io.formats import open_image, write_image
-from volmotion.io.stored import VoxelReader
+from volmotion.io.folders import holds_dicom
+from volmotion.io.formats import is_dicom, open_image, write_image
+from volmotion.io.stored import Choice, StoredImage, VoxelReader
 
 
-def read_volume(path: str | Path) -> Volume:
-    """One 3D image, as float32."""
-    image = open_image(path)
+def open_export(paths: Sequence[Path], choice: Choice) -> StoredImage:
+    """A scan from DICOM files and folders."""
+    from volmotion.io.dicom.catalogue import read_catalogue
+    from volmotion.io.dicom.scans import open_scan
+
+    return open_scan(read_catalogue(paths), paths[0], choice)
+
+
+def read_volume(path: str | Path, *, series: str | None = None) -> Volume:
+    """One 3D image, as float32, from a file or a DICOM folder. `series` picks from the latter."""
+    choice = Choice([series] if series else (), one_volume=True)
+    image = open_export([Path(path)], choice) if holds_dicom(Path(path)) else open_image(path)
     if image.n_volumes != 1:
         raise InputError(f"{path} holds {image.contents}, but one 3D image is needed. Give a 3D file.")
     array = VoxelReader(image).read(0)
@@ -57,7 +67,12 @@ def write_field(deformation: Deformation, path: str | Path, *, overwrite: bool =
 
 def read_vectors(path: str | Path) -> tuple[FloatArray, Grid]:
     """An ITK displacement field: (z, y, x, 3) float32 in LPS mm, and its grid."""
-    image = open_image(path)
+    if is_dicom(Path(path)):
+        from volmotion.io.dicom.fields import open_field
+
+        image = open_field(Path(path))
+    else:
+        image = open_image(path)
     if not image.is_vector or image.n_volumes != 3:
         raise InputError(
             f"{path} holds {image.contents}, not a displacement field. "

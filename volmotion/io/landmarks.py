@@ -1,4 +1,4 @@
-"""Landmarks, and their tracks over time, as CSV."""
+"""Landmarks, and their tracks over time."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -6,22 +6,26 @@ from pathlib import Path
 import numpy as np
 
 from volmotion.errors import InputError, blame
-from volmotion.geometry import Landmarks, Track
+from volmotion.geometry import Grid, Landmarks, Track
+from volmotion.io.point_files import read_foreign, write_markups
 from volmotion.io.tables import new_table, read_table
 
 COORDINATES = ("x_mm", "y_mm", "z_mm")
 LANDMARK_COLUMNS = ("name", *COORDINATES)
 TRACK_COLUMNS = ("time_s", *LANDMARK_COLUMNS)
 TOTAL_NAMES = ("total", "sum")
-NOT_READ_YET = {".fcsv": "Slicer markups", ".pts": "A point list"}
 
 
-def read_landmarks(path: str | Path) -> Landmarks:
-    """From a table with the columns name, x_mm, y_mm and z_mm, in LPS."""
-    if kind := NOT_READ_YET.get(Path(path).suffix.lower()):
-        raise InputError(
-            f"{path}: {kind} cannot be read yet. Save a CSV of {','.join(LANDMARK_COLUMNS)} in LPS."
-        )
+def read_landmarks(
+    path: str | Path, *, coordinates: str | None = None, grid: Grid | None = None
+) -> Landmarks:
+    """From a table of name, x_mm, y_mm and z_mm in LPS, or from another program's file.
+
+    Three bare columns need `coordinates`: "lps", "ras", "index" from 0, or "dirlab" for indices from 1.
+    Indices need the `grid` that they count.
+    """
+    if (landmarks := read_foreign(Path(path), coordinates, grid)) is not None:
+        return landmarks
     refuse = {"time_s": "It has a time_s column, so it holds tracks. Give one position for each landmark."}
     table = read_table(path, texts=["name"], numbers=COORDINATES, refuse=refuse)
     names, points_mm = table.texts["name"], np.column_stack([table.numbers[axis] for axis in COORDINATES])
@@ -36,6 +40,10 @@ def read_landmarks(path: str | Path) -> Landmarks:
 
 
 def write_landmarks(landmarks: Landmarks, path: str | Path, *, overwrite: bool = False) -> None:
+    """As Slicer markups if the name ends in .json, and otherwise as CSV."""
+    if Path(path).suffix.lower() == ".json":
+        write_markups(landmarks, Path(path), overwrite=overwrite)
+        return
     with new_table(path, LANDMARK_COLUMNS, overwrite=overwrite) as table:
         for name, point in zip(landmarks.names, landmarks.points_mm.tolist(), strict=True):
             table.write_row([name, *point])

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from volmotion.errors import InputError, blame
 from volmotion.io.specs import ManifestRow
-from volmotion.io.tables import has_column, read_table
+from volmotion.io.tables import has_column, listed_path, read_table
 from volmotion.io.traces import Recording, TraceFormat, read_trace
 
 REQUIRED, OPTIONAL = ManifestRow.header()[:2], ManifestRow.header()[2:]
@@ -29,7 +29,7 @@ def read_manifest(path: Path) -> list[Entry]:
     people: dict[str, int] = {}
     for n, line in enumerate(table.lines):
         row = {column: cells[n] for column, cells in table.texts.items()}
-        file = path.parent / Path(row["path"].replace("\\", "/")).expanduser()
+        file = listed_path(path, row["path"])
         time, time_unit, unit = (row.get(column) or None for column in ("time", "time_unit", "unit"))
         layout = TraceFormat(
             time, row.get("columns", "").split(), time_unit and time_unit.lower(), unit and unit.lower()

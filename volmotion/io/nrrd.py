@@ -53,8 +53,6 @@ def read_header(path: Path) -> StoredImage:
     extra = [axis for axis, text in enumerate(directions) if text == "none"]
     if extra not in ([], [0], [3]) or (extra and len(size) != 4):
         raise InputError("It needs three axes in space, and at most one more, first or last. Export it so.")
-    if extra and "segment0_id:=" in fields:
-        raise InputError("It is a segmentation with overlapping layers. Export each structure on its own.")
     spatial = [axis for axis in range(len(size)) if axis not in extra]
     steps = np.array([_vector(directions[axis]) for axis in spatial])
     origin = _vector(fields["spaceorigin"])
@@ -82,7 +80,18 @@ def read_header(path: Path) -> StoredImage:
         is_vector=kind not in SERIES_KINDS,
         vector_signs=(1, 1, 1) if plain else None,
         timing=timing,
+        segments=_segments(fields),
     )
+
+
+def _segments(fields: dict[str, str]) -> tuple[tuple[str, int, int], ...]:
+    """Before Slicer 4.11, each segment had a layer of its own and the value 1."""
+    found: list[tuple[str, int, int]] = []
+    while f"segment{(n := len(found))}_id:=" in fields:
+        name = fields.get(f"segment{n}_name:=") or fields[f"segment{n}_id:="]
+        layer, value = fields.get(f"segment{n}_layer:=", n), fields.get(f"segment{n}_labelvalue:=", 1)
+        found.append((name.encode(errors="surrogateescape").decode(errors="replace"), int(layer), int(value)))
+    return tuple(found)
 
 
 def _fields(path: Path) -> tuple[dict[str, str], int]:
@@ -97,7 +106,8 @@ def _fields(path: Path) -> tuple[dict[str, str], int]:
                 break
             key, _, value = line.partition(":")
             # A program's own "key:=value" pairs must not pass for the format's fields.
-            fields[key.lower().replace(" ", "") + (":=" if value.startswith("=") else "")] = value.strip()
+            mark = ":=" * value.startswith("=")
+            fields[key.lower().replace(" ", "") + mark] = value.removeprefix("=").strip()
         return fields, file.tell()
 
 

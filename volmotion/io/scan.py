@@ -1,15 +1,16 @@
 """A 4D scan that stays on disk until a phase is needed."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import overload
 
 from volmotion.errors import InputError, blame
 from volmotion.geometry import Grid, Volume
-from volmotion.io.folders import image_files
+from volmotion.io.folders import existing, holds_dicom, image_files, images_in
 from volmotion.io.formats import open_image
-from volmotion.io.stored import StoredImage, VoxelReader
+from volmotion.io.images import open_export
+from volmotion.io.stored import Choice, Provenance, StoredImage, VoxelReader
 from volmotion.io.structures import mask_labels
 
 
@@ -22,6 +23,11 @@ class _Phase:
     @property
     def index_text(self) -> str:
         return f"[{self.index}]" if self.reader.image.n_volumes > 1 else ""
+
+    @property
+    def name(self) -> str:
+        image = self.reader.image
+        return image.names[self.index] if image.names else image.path.name + self.index_text
 
     def load(self, grid: Grid) -> Volume:
         array = self.reader.read(self.index)
@@ -40,7 +46,13 @@ class Scan(Sequence[Volume]):
     def __init__(self, phases: Sequence[_Phase], grid: Grid) -> None:
         self._phases = phases
         self.grid = grid
-        self.names = tuple(phase.reader.image.path.name + phase.index_text for phase in phases)
+        self.names = tuple(phase.name for phase in phases)
+        self.provenance = phases[0].reader.image.provenance if phases else Provenance()
+
+    def phases_showing(self, uids: frozenset[str]) -> list[int]:
+        """The phases that share most of these DICOM series and instances, if any."""
+        counts = [len(uids & self.provenance.uids[phase.index]) for phase in self._phases]
+        return [n for n, count in enumerate(counts) if count == max(counts) > 0]
 
     def __len__(self) -> int:
         return len(self._phases)
@@ -60,28 +72,46 @@ class Scan(Sequence[Volume]):
         return f"Scan({len(self)} volumes, {self.grid})"
 
 
-def read_scan(*paths: str | Path, without: Iterable[Path] = ()) -> Scan:
-    """One 4D file, a folder of 3D files in natural order, or 3D files in the order given.
+def read_scan(
+    *paths: str | Path, series: Sequence[str] = (), phase_key: str | None = None, without: Iterable[Path] = ()
+) -> Scan:
+    """A DICOM export, one 4D file, a folder of 3D files in natural order, or 3D files in the order given.
 
+    `series` picks from an export, and `phase_key` is the DICOM keyword that parts the phases of a series.
     `without` names files that lie among the phases but are something else, such as masks.
     """
-    others = {path.resolve() for path in without}
-    images = [open_image(path) for path in image_files(paths) if path.resolve() not in others]
+    others, given = {path.resolve() for path in without}, existing(paths)
+    if any(is_export(path, others) for path in given):
+        images = [open_export(given, Choice(series, phase_key))]
+    elif series or phase_key:
+        raise InputError(f"{given[0]} is not DICOM, so it has no series or phase key. Leave those out.")
+    else:
+        images = [open_image(path) for path in image_files(given) if path.resolve() not in others]
     if not images:
         raise InputError(f"{paths[0]} is given both as the scan and as a structure. Give it as one of them.")
+    return scan_of(images, named=given)
+
+
+def scan_of(images: list[StoredImage], *, named: Collection[Path] = ()) -> Scan:
+    """`named` are the files that the user gave one by one."""
     for image in images:
         if image.is_vector or 1 in image.grid.shape:
             raise InputError(f"{image.path} holds {image.contents}, not a 3D or 4D scan. Leave it out.")
         if image.n_volumes > 1 and len(images) > 1:
             raise InputError(f"{image.path} holds {image.contents}. Give it alone, or give only 3D files.")
     grid = _shared_grid(images)
-    named = set(map(Path, paths))
     phases = [
         _Phase(reader, index, from_folder=reader.image.path not in named)
         for reader in map(VoxelReader, images)
         for index in range(reader.image.n_volumes)
     ]
     return Scan(phases, grid)
+
+
+def is_export(path: Path, others: Collection[Path] = ()) -> bool:
+    """A stray 3D file, such as a mask, may lie among DICOM, and a structure set among other files."""
+    images = [file for file in images_in(path) if file.resolve() not in others] if path.is_dir() else []
+    return len(images) < 2 and all(open_image(file).n_volumes == 1 for file in images) and holds_dicom(path)
 
 
 def _shared_grid(images: list[StoredImage]) -> Grid:

@@ -186,6 +186,6 @@ class ExportRow(Spec):
     target_time_s: float = Field(description="The moment that the file shows.")
     status: Status
     reason: str
-    content: Literal["field", "opposite_field", "volume", "mask", "left_out"]
+    content: Literal["field", "opposite_field", "volume", "mask", "mesh", "points", "left_out"]
     structure: str
     file: str

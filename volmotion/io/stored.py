@@ -1,7 +1,7 @@
 """What an image file's header says, in terms common to all formats, and reading the voxels behind it."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +9,7 @@ from threading import Lock
 
 import numpy as np
 
+from volmotion.arrays import BoolArray
 from volmotion.errors import InputError, blame
 from volmotion.geometry import Grid
 
@@ -55,12 +56,44 @@ class Timing:
 
 
 @dataclass(frozen=True)
+class Choice:
+    """Which scan of a DICOM export is meant, and what parts its phases."""
+
+    series: Sequence[str] = ()
+    phase_key: str | None = None
+    one_volume: bool = False
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """How an export was sorted. `uids` has the series and instances of each volume."""
+
+    sorted_by: str = ""
+    skipped: tuple[str, ...] = ()
+    frame_of_reference: str = ""
+    uids: tuple[frozenset[str], ...] = ()
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """A structure that `on(grid)` turns into a mask. `uids` are the series and instances it was drawn on."""
+
+    name: str
+    on: Callable[[Grid], BoolArray]
+    frame_of_reference: str = ""
+    uids: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
 class StoredImage:
-    """`n_volumes` arrays on one grid: phases, frames or, if `is_vector`, the components of a vector."""
+    """`n_volumes` arrays on one grid: phases, frames or, if `is_vector`, the components of a vector.
+
+    `payload` says where they lie, or is a function that reads one of them.
+    """
 
     path: Path
     grid: Grid
-    payload: Payload
+    payload: Payload | Callable[[int], np.ndarray]
     n_volumes: int = 1
     interleaved: bool = False
     """Whether all the values of one voxel lie together."""
@@ -70,6 +103,11 @@ class StoredImage:
     timing: Timing | None = None
     slope: float = 1.0
     intercept: float = 0.0
+    names: tuple[str, ...] = ()
+    """Of the volumes, if they have better ones than the file's."""
+    segments: tuple[tuple[str, int, int], ...] = ()
+    """The name, volume and value of each structure in a segmentation."""
+    provenance: Provenance = Provenance()
 
     def __post_init__(self) -> None:
         payload = self.payload
@@ -78,17 +116,22 @@ class StoredImage:
                 f"The header claims {self.n_volumes} volume(s) of {self.grid}, which is beyond any scan. "
                 "It is probably damaged: export it again."
             )
+        if not isinstance(payload, Payload):
+            return
         if payload.dtype.kind not in "uif":
             raise InputError("The voxels are complex or colours. Export real numbers, such as the magnitude.")
         room = (payload.path.stat().st_size - payload.start) * (
             MAX_DEFLATE_RATIO if payload.compressed else 1
         )
-        if min(payload.start, payload.skip) < 0 or payload.skip + self.n_bytes > room:
+        if (
+            min(payload.start, payload.skip) < 0
+            or payload.skip + self.n_values * payload.dtype.itemsize > room
+        ):
             raise InputError(CUT_SHORT)
 
     @property
-    def n_bytes(self) -> int:
-        return self.n_volumes * self.grid.n_voxels * self.payload.dtype.itemsize
+    def n_values(self) -> int:
+        return self.n_volumes * self.grid.n_voxels
 
     @property
     def contents(self) -> str:
@@ -161,13 +204,15 @@ class VoxelReader:
     def read(self, index: int) -> np.ndarray:
         """A (z, y, x) array, in the stored type unless the header scales it."""
         image, n_voxels = self.image, self.image.grid.n_voxels
+        if not isinstance(payload := image.payload, Payload):
+            return payload(index)
         with self._lock, reading(image.path):
             if image.interleaved:
                 if self._interleaved is None:
-                    self._interleaved = self._values(0, n_voxels * image.n_volumes)
+                    self._interleaved = self._values(payload, 0, image.n_values)
                 values = self._interleaved[index :: image.n_volumes].copy()
             else:
-                values = self._values(index * n_voxels, n_voxels)
+                values = self._values(payload, index * n_voxels, n_voxels)
         # Values beyond float32 become infinite, which callers refuse by name.
         with np.errstate(over="ignore", invalid="ignore"):
             if (image.slope, image.intercept) != (1, 0):
@@ -176,8 +221,7 @@ class VoxelReader:
                 values = values.astype(np.float32, copy=False)
         return values.reshape(image.grid.shape)
 
-    def _values(self, first: int, count: int) -> np.ndarray:
-        payload = self.image.payload
+    def _values(self, payload: Payload, first: int, count: int) -> np.ndarray:
         offset, n_bytes = payload.skip + first * payload.dtype.itemsize, count * payload.dtype.itemsize
         if not payload.compressed:
             values = np.fromfile(payload.path, payload.dtype, count, offset=payload.start + offset)
@@ -190,7 +234,7 @@ class VoxelReader:
             inflater = Inflater(payload.path, payload.start)
         inflater.skip(offset - inflater.position)
         data = inflater.read(n_bytes)
-        if inflater.position == payload.skip + self.image.n_bytes:
+        if inflater.position == payload.skip + self.image.n_values * payload.dtype.itemsize:
             inflater.skip(None)
         else:
             self._inflater = inflater

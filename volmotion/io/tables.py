@@ -18,6 +18,7 @@ from volmotion.io.atomic import new_file
 from volmotion.io.numerals import NumberParser
 from volmotion.io.stored import reading
 
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 DELIMITERS = ",;\t| "
 # Room for a title, notes and empty rows above the header.
 MAX_PREAMBLE_LINES = 100
@@ -85,6 +86,11 @@ def has_column(path: str | Path, column: str, *, among: Sequence[str]) -> bool:
     """Whether the header, which is the row that holds all of `among`, also holds this column."""
     with opened_text(Path(path)) as file:
         return column_key(column) in _find_header(file, among).keys
+
+
+def listed_path(table: Path, cell: str) -> Path:
+    """A path in a table counts from the table's folder, and may have been typed on Windows."""
+    return table.parent / Path(cell.replace("\\", "/")).expanduser()
 
 
 class TableWriter:

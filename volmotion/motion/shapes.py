@@ -11,6 +11,7 @@ import numpy as np
 
 from volmotion.arrays import BoolArray, FloatArray
 from volmotion.geometry import Grid, Volume
+from volmotion.geometry.masks import is_target
 
 N_SETUP_SHAPES = 4
 RAMP_MM = 100.0
@@ -41,9 +42,10 @@ def organ_reach_mm(field_mm: FloatArray, body: BoolArray, *, percentile: float =
 
 
 def focus_points(structures: Mapping[str, Volume]) -> list[FloatArray]:
-    """The centres of the smallest structures."""
-    masks = sorted(structures.values(), key=lambda mask: mask.volume_ml)[:MAX_FOCUS_STRUCTURES]
-    return [mask.centroid_mm for mask in masks if mask.volume_ml <= MAX_FOCUS_ML]
+    """The centres of the targets, and then of the smallest other structures."""
+    ranked = sorted((not is_target(name), mask.volume_ml, name) for name, mask in structures.items())
+    small = [name for _, volume_ml, name in ranked if volume_ml <= MAX_FOCUS_ML]
+    return [structures[name].centroid_mm for name in small[:MAX_FOCUS_STRUCTURES]]
 
 
 def make_shapes(mode_mm: FloatArray, nodes: Grid, body: BoolArray, focus_mm: Sequence[FloatArray]) -> Shapes:

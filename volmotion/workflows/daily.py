@@ -18,10 +18,12 @@ class DailyReport:
     shifts_mm: dict[str, tuple[float, float, float]]
 
 
-def daily_files(model_path: Path, scan_path: Path, out: Path, *, overwrite: bool = False) -> DailyReport:
+def daily_files(
+    model_path: Path, scan_path: Path, out: Path, *, series: str | None = None, overwrite: bool = False
+) -> DailyReport:
     require_apart(out, [model_path, scan_path])
     with new_file(out, overwrite=overwrite) as temporary:
-        old, volume = load_model(model_path), read_volume(scan_path)
+        old, volume = load_model(model_path), read_volume(scan_path, series=series)
         with blame(scan_path):
             new = carry_over(old, volume)
         save_model(new, temporary)

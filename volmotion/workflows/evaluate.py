@@ -14,11 +14,11 @@ from volmotion.evaluation.truth import MAX_GAP_S
 from volmotion.forecast import FORECASTERS
 from volmotion.geometry import Frame, Volume
 from volmotion.io.cine import Cine, read_cine
-from volmotion.io.folders import image_files, natural_key
+from volmotion.io.folders import natural_key
 from volmotion.io.landmarks import read_landmarks, read_tracks
 from volmotion.io.run_folder import Run, read_run
 from volmotion.io.structures import read_mask
-from volmotion.io.tables import read_table
+from volmotion.io.tables import listed_path, read_table
 from volmotion.monitor import MotionMonitor
 from volmotion.workflows.forecast import read_points
 from volmotion.workflows.reports import with_progress
@@ -36,6 +36,11 @@ class Evidence:
     masks: Path | None = None
     cine: Sequence[Path] = ()
     hold_out: Path | None = None
+    series: Sequence[str] = ()
+    rate_hz: float | None = None
+
+    def read_cine(self, *more: Path) -> Cine:
+        return read_cine(*self.cine, *more, rate_hz=self.rate_hz, series=self.series)
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,7 @@ def evaluate_files(
     evidence: Evidence,
     *,
     points: Path | None = None,
+    coordinates: str | None = None,
     start_s: float | None = None,
     include_untrusted: bool = False,
     max_gap_s: float | None = None,
@@ -62,7 +68,7 @@ def evaluate_files(
 ) -> EvaluateReport:
     """`points` takes the place of those that the run was given. Steps before `start_s` are not looked at."""
     run, report = read_run(run_path), EvaluateReport()
-    targets = Targets(run.model, read_points(points, run.model)) if points else run.targets
+    targets = Targets(run.model, read_points(points, run.model, coordinates)) if points else run.targets
     _require_usable(evidence, targets)
     times_s = run.timeline.times_s
     if start_s is not None:
@@ -71,7 +77,10 @@ def evaluate_files(
         run = run[int(times_s.searchsorted(start_s)) :]
     if evidence.truth or targets.names:
         truth = read_tracks(evidence.truth) if evidence.truth else estimated_tracks(run, targets)
-        phases = [read_landmarks(path) for path in _tables(evidence.phase_landmarks)]
+        phases = [
+            read_landmarks(path, coordinates=coordinates, grid=run.model.reference.grid)
+            for path in _tables(evidence.phase_landmarks)
+        ]
         with blame(f"{run_path} against {evidence.truth}" if evidence.truth else run_path):
             scores = evaluate_steps(
                 with_progress(run, "Scoring", unit="step", show=progress),
@@ -90,11 +99,11 @@ def evaluate_files(
         with blame(evidence.masks):
             report = replace(report, structures=score_structures(run, masks))
     if evidence.cine:
-        frames = _some_frames(read_cine(*evidence.cine), progress)
+        frames = _some_frames(evidence.read_cine(), progress)
         with blame(run_path):
             report = replace(report, frames=score_frames(run.model, run, frames))
     if evidence.hold_out:
-        report = replace(report, held_out=_held_out(run, evidence.cine, evidence.hold_out, start_s, progress))
+        report = replace(report, held_out=_held_out(run, evidence, evidence.hold_out, start_s, progress))
     return report
 
 
@@ -117,7 +126,8 @@ def _true_masks(path: Path, run: Run) -> Iterator[tuple[float, str, Volume]]:
     table = read_table(path, numbers=["time_s"], texts=["name", "path"])
     rows = zip(table.numbers["time_s"].tolist(), table.texts["name"], table.texts["path"], strict=True)
     return (
-        (time_s, name, read_mask(path.parent / file, run.model.reference.grid)) for time_s, name, file in rows
+        (time_s, name, read_mask(listed_path(path, file), run.model.reference.grid))
+        for time_s, name, file in rows
     )
 
 
@@ -128,21 +138,24 @@ def _some_frames(cine: Cine, progress: bool) -> Iterator[Frame]:
     return islice(frames, 0, None, stride)
 
 
-def _held_out(
-    run: Run, cines: Sequence[Path], held: Path, start_s: float | None, progress: bool
-) -> FrameScores:
+def _held_out(run: Run, evidence: Evidence, held: Path, start_s: float | None, progress: bool) -> FrameScores:
     """Follow the other planes again, and check against this one."""
-    others = [path for path in image_files(cines) if path.resolve() != held.resolve()]
+    # All are read together, as DICOM counts its time from the first frame of any plane.
+    whole = evidence.read_cine()
+    if not whole.named(held):
+        whole = evidence.read_cine(held)
+    planes = whole.named(held)
+    others = [plane for plane in whole.planes if plane not in planes]
     if not others:
         raise InputError(f"{held} is the only cine, so it cannot be held out. Give another with --cine.")
     # A run does not keep the file of a user's own forecaster.
     name = run.settings.forecaster if run.settings.forecaster in FORECASTERS else "transformer"
     monitor, cine = (
         MotionMonitor(run.model, horizon_s=run.settings.horizon_s, forecaster=name),
-        read_cine(*others),
+        Cine(others),
     )
     frames = with_progress(cine, "Following the other planes", unit="frame", show=progress, total=len(cine))
     steps = [step for step in map(monitor.step, frames) if start_s is None or step.now.time_s >= start_s]
-    checked = _some_frames(read_cine(held), progress)
+    checked = _some_frames(Cine(planes), progress)
     with blame(held):
         return score_frames(run.model, steps, checked)

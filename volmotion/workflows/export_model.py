@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from volmotion.errors import blame
+from volmotion.evaluation import Targets
 from volmotion.io.atomic import new_folder, require_apart
-from volmotion.io.images import write_volume
 from volmotion.io.model_file import load_model
 from volmotion.motion import motion_envelope
-from volmotion.workflows.export import DEFAULT_CONTENTS, MARKER, SUFFIX, start_export, write_state
+from volmotion.workflows.export import MARKER
 from volmotion.workflows.reports import to_json
+from volmotion.workflows.state_files import Output, StateWriter
 
 
 @dataclass(frozen=True)
@@ -25,13 +26,13 @@ class ModelExportReport:
 def export_model_files(
     model_path: Path,
     out: Path,
+    output: Output,
     *,
     phases: Sequence[float] = (),
     depths: Sequence[float] = (),
-    contents: Sequence[str] = DEFAULT_CONTENTS,
     overwrite: bool = False,
 ) -> ModelExportReport:
-    require_apart(out, [model_path])
+    require_apart(out, [model_path, output.reference_series])
     with new_folder(out, overwrite=overwrite, marker=MARKER) as folder:
         model = load_model(model_path)
         with blame(model_path):
@@ -40,15 +41,14 @@ def export_model_files(
                 **{f"phase_{phase:g}": model.at_phase(phase) for phase in phases},
                 **{f"depth_{depth:g}": model.at_depth(depth) for depth in depths},
             }
-        with blame(out):
-            names = start_export(folder, model, contents, len(states))
+        writer = StateWriter(folder, model, Targets(model), output, len(states))
         for tag, state in states.items():
-            write_state(state, contents, names, folder, tag)
-        envelopes_ml = {}
-        for structure, name in names.items():
-            envelope = motion_envelope(model, structure)
-            write_volume(envelope, folder / f"envelope_{name}{SUFFIX}")
-            envelopes_ml[structure] = envelope.volume_ml
+            writer.write(state, tag)
+        envelopes = {
+            name: motion_envelope(model, name) for name in model.structures if "mask" in output.contents
+        }
+        writer.write_masks(envelopes, "envelope_{}", "envelopes")
+        envelopes_ml = {name: envelope.volume_ml for name, envelope in envelopes.items()}
         report = ModelExportReport(tuple(states), envelopes_ml, tuple(model.quality.problems))
         (folder / MARKER).write_text(to_json(report), encoding="utf-8")
     return report

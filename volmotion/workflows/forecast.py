@@ -10,7 +10,7 @@ from typing import get_args
 
 import numpy as np
 
-from volmotion.errors import blame
+from volmotion.errors import InputError, blame
 from volmotion.forecast import forecaster_label
 from volmotion.geometry import Frame, Landmarks
 from volmotion.io.atomic import new_folder, require_apart
@@ -23,6 +23,9 @@ from volmotion.monitor import MotionMonitor
 from volmotion.motion import MotionModel, Status
 from volmotion.surrogate import estimate_motion
 from volmotion.workflows.reports import with_progress
+
+# A plane that follows the target is a new one at every frame.
+MAX_PLANES_CHECKED = 8
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,9 @@ def forecast_files(
     *,
     horizon_s: float,
     points: Path | None = None,
+    coordinates: str | None = None,
+    series: Sequence[str] = (),
+    rate_hz: float | None = None,
     forecaster: str = "transformer",
     overwrite: bool = False,
     progress: bool = False,
@@ -52,8 +58,8 @@ def forecast_files(
     """Follow the cines frame by frame, as if they were live."""
     require_apart(out, [*cine_paths, points])
     with new_folder(out, overwrite=overwrite, marker=RUN_FILE) as folder:
-        model, cine = load_model(model_path), read_cine(*cine_paths)
-        landmarks = read_points(points, model) if points else None
+        model, cine = load_model(model_path), read_cine(*cine_paths, rate_hz=rate_hz, series=series)
+        landmarks = read_points(points, model, coordinates) if points else None
         _require_overlap(cine, model)
         monitor = MotionMonitor(model, horizon_s=horizon_s, forecaster=forecaster)
         statuses: dict[Status, int] = dict.fromkeys(get_args(Status), 0)
@@ -88,9 +94,9 @@ def forecast_files(
     )
 
 
-def read_points(path: Path, model: MotionModel) -> Landmarks:
+def read_points(path: Path, model: MotionModel, coordinates: str | None = None) -> Landmarks:
     """Landmarks that lie on the model's reference."""
-    landmarks = read_landmarks(path)
+    landmarks = read_landmarks(path, coordinates=coordinates, grid=model.reference.grid)
     with blame(path):
         landmarks.require_inside(model.reference.grid)
     return landmarks
@@ -98,6 +104,8 @@ def read_points(path: Path, model: MotionModel) -> Landmarks:
 
 def _require_overlap(cine: Cine, model: MotionModel) -> None:
     """A monitor outlasts a stray plane in mid-stream, but a cold start refuses it, whatever its pixels."""
-    for plane in cine.planes:
+    if not cine.placed:
+        raise InputError(f"{cine.planes[0].path} is a TrackRAD cine, which has no place in a 3D scan.")
+    for plane in cine.planes[:MAX_PLANES_CHECKED]:
         with blame(plane.path):
             estimate_motion(model, [Frame(np.zeros(plane.grid.shape, np.float32), plane.grid, 0.0)])

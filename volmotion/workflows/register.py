@@ -42,6 +42,8 @@ def register_files(
     *,
     warped: Path | None = None,
     landmarks: tuple[Path, Path] | None = None,
+    coordinates: str | None = None,
+    series: tuple[str | None, str | None] = (None, None),
     engine: str = "native",
     mask: Path | None = None,
     overwrite: bool = False,
@@ -55,8 +57,11 @@ def register_files(
             written_format(path)
             require_apart(path, [fixed, moving, mask])
             staged[path] = outputs.enter_context(new_file(path, overwrite=overwrite))
-        fixed_volume, moving_volume = read_volume(fixed), read_volume(moving)
-        pairs = landmarks and _pairs(landmarks, (fixed_volume.grid, moving_volume.grid))
+        fixed_volume, moving_volume = (
+            read_volume(fixed, series=series[0]),
+            read_volume(moving, series=series[1]),
+        )
+        pairs = landmarks and _pairs(landmarks, (fixed_volume.grid, moving_volume.grid), coordinates)
         tissue = read_mask(mask, fixed_volume.grid) if mask else None
         with blame(fixed):
             inspector = Inspector(fixed_volume, model_nodes(fixed_volume.grid), tissue)
@@ -81,11 +86,13 @@ def register_files(
         )
 
 
-def _pairs(paths: tuple[Path, Path], grids: tuple[Grid, Grid]) -> tuple[Points, Points]:
+def _pairs(
+    paths: tuple[Path, Path], grids: tuple[Grid, Grid], coordinates: str | None
+) -> tuple[Points, Points]:
     """The points that both tables name, in one order."""
     tables = []
     for path, grid in zip(paths, grids, strict=True):
-        landmarks = read_landmarks(path)
+        landmarks = read_landmarks(path, coordinates=coordinates, grid=grid)
         with blame(path):
             landmarks.require_inside(grid)
         tables.append(dict(zip(landmarks.names, landmarks.points_mm, strict=True)))

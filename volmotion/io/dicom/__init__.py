@@ -1,0 +1,1 @@
+"""DICOM: scans, cines, structures and registrations."""
