@@ -119,7 +119,7 @@ def test_bad_settings_are_refused(chain, forecast, fails, tmp_path):
     fails(["phantom", tmp_path / "p", "--subjects", 0], "subjects")
     export = ["export", chain.run, "--out", tmp_path / "e"]
     fails([*export, "--time", 1], "not ok")
-    fails([*export, "--no-fields", "--no-volumes", "--no-masks"], "Choose what")
+    fails([*export, "--no-fields", "--no-volumes", "--no-masks", "--no-markups"], "Choose what")
 
 
 def test_outputs_are_checked_before_any_input_is_read(chain, scan, fails, tmp_path):

@@ -92,13 +92,13 @@ def test_exported_mask_and_opposite_field_land_on_the_forecast_point(chain, phan
 
 
 def test_untrusted_states_are_left_out_or_named_so(chain, text, tmp_path):
-    only_fields = ["--now", "--no-volumes", "--no-masks", "--out", tmp_path / "out", "--overwrite"]
+    only_fields = ["--now", "--no-volumes", "--no-masks", "--no-markups", "--out", tmp_path / "out"]
     ok_s = next(step.now.time_s for step in vm.read_run(chain.run) if step.status == "ok")
     span = ["--start", ok_s - 0.2, "--stop", ok_s]
     assert "left out: 1 state" in text("export", chain.run, *span, *only_fields)
     first, second = rows(tmp_path / "out" / "index.csv")
     assert (first["content"], first["file"], second["target_time_s"]) == ("left_out", "", ok_s)
-    text("export", chain.run, *span, *only_fields, "--include-untrusted")
+    text("export", chain.run, *span, *only_fields, "--include-untrusted", "--overwrite")
     assert len(list((tmp_path / "out").glob("field_*_warming_up.nii.gz"))) == 1
 
 

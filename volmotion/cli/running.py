@@ -88,16 +88,21 @@ def export(
     ] = True,
     fields: Annotated[bool, Option(help="ITK fields that pull the reference into each state.")] = True,
     volumes: Annotated[bool, Option(help="The reference, moved to each state.")] = True,
-    masks: Annotated[bool, Option(help="The structures, moved to each state.")] = True,
+    masks: Annotated[bool, Option(help="The structures, moved to each state. In DICOM, an RTSTRUCT.")] = True,
     markups: Annotated[
         bool, Option(help="The points and structures' centres, as CSV and for Slicer.")
     ] = True,
     meshes: Annotated[
         str | None, Option(metavar="stl|ply|vtp", help="Also the structures' surfaces, in this format.")
     ] = None,
-    file_format: Annotated[str, Option("--format", help="nifti, mha, nrrd or dicom.")] = "nifti",
+    file_format: Annotated[
+        str, Option("--format", metavar="nifti|mha|nrrd|dicom", help="Of fields, volumes and masks.")
+    ] = "nifti",
     reference_series: Annotated[
-        Path | None, Option(metavar="DICOM", help="For dicom: the export that the model was fitted on.")
+        Path | None,
+        Option(
+            metavar="DICOM", help="For dicom: the scan that the model was fitted on, whose patient is copied."
+        ),
     ] = None,
     opposite: Annotated[bool, Option("--opposite", help="Also fields that pull each state back.")] = False,
     include_untrusted: Untrusted = False,
@@ -119,6 +124,10 @@ def export(
     wanted |= {"mesh": meshes is not None, "points": markups}
     contents = [content for content, asked in wanted.items() if asked]
     output = Output(contents, file_format.lower(), (meshes or "stl").lower(), reference_series)
+    wrote = "Wrote" if reference_series else "Wrote the reference and"
+    notes = ["The DICOM files carry the patient's identity, from the reference series."] * bool(
+        reference_series
+    )
     selection = Selection(tuple(time or ()), start, stop, count)
     if is_model_file(run):
         if selection != Selection():
@@ -126,7 +135,7 @@ def export(
         written = export_model_files(
             run, out, output, phases=phase or (), depths=depth or (), overwrite=overwrite
         )
-        lines = [f"Wrote the reference and {listed(written.states)} to {out}."]
+        lines = [f"{wrote} {listed(written.states)} to {out}.", *notes]
         lines += [f"Envelope of {name}: {ml:.1f} ml." for name, ml in written.envelopes_ml.items()]
         if written.faulty_phases:
             lines.append(f"WARNING: the fit found faults in phase {listed(written.faulty_phases)}.")
@@ -146,8 +155,9 @@ def export(
         progress=True,
     )
     lines = [
-        f"Wrote the reference and {counted(report.n_states, 'forecast' if ahead else 'estimate')}, for "
-        f"{report.first_time_s:.2f} to {report.last_time_s:.2f} s, to {out}. index.csv lists the files."
+        f"{wrote} {counted(report.n_states, 'forecast' if ahead else 'estimate')}, for "
+        f"{report.first_time_s:.2f} to {report.last_time_s:.2f} s, to {out}. index.csv lists the files.",
+        *notes,
     ]
     if report.n_untrusted:
         lines.append(f"Not ok, and named so: {counted(report.n_untrusted, 'state')}.")

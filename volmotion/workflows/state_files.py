@@ -52,7 +52,7 @@ class Output:
 
 
 class StateWriter:
-    """Checks the room and writes the reference, and then any states."""
+    """Checks the room and writes the reference, unless the user has it as DICOM, and then any states."""
 
     def __init__(
         self, folder: Path, model: MotionModel, targets: Targets, output: Output, n_states: int
@@ -128,9 +128,10 @@ class StateWriter:
         per_voxel = sum(
             BYTES_PER_VOXEL[content] * counts.get(content, 1) for content in self._output.contents
         )
-        if not per_voxel and not ("points" in self._output.contents and self._targets.names):
+        nothing = not per_voxel and not ("points" in self._output.contents and self._targets.names)
+        if nothing or ("mesh" in self._output.contents and not model.structures):
             raise InputError(
-                "The model has no structures, so there are no masks to export. Give them to `fit`."
+                "The model has no structures, so there are no masks or meshes to export. Give them to `fit`."
             )
         needed = n_states * per_voxel * model.reference.grid.n_voxels
         if needed > (free := shutil.disk_usage(self._folder).free):

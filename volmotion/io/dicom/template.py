@@ -17,14 +17,21 @@ from volmotion.geometry import Grid, Volume
 from volmotion.geometry.resample import resample
 from volmotion.io.dicom.catalogue import read_catalogue
 from volmotion.io.dicom.objects import open_dataset, parsing
+from volmotion.io.dicom.slices import Slice
 from volmotion.io.dicom.stacks import Stack, orientations, positions, read_volume, sort_stack
 
 # These must be present, if only empty.
 STUDY = """PatientName PatientID PatientBirthDate PatientSex StudyDate StudyTime ReferringPhysicianName
     StudyID AccessionNumber PositionReferenceIndicator"""
 OPTIONAL = "IssuerOfPatientID StudyDescription BodyPartExamined"
+IDENTITY = "PatientName PatientID StudyInstanceUID FrameOfReferenceUID"
 # A copy in another format has its own scale, but no other scan is this alike.
 SAME_IMAGE_CORRELATION = 0.999
+# Correlations this close are those of copies, such as an anonymised one beside the original.
+TIE = 1e-9
+# Every seventh voxel is enough to tell, and a prime seldom divides a row.
+STRIDE = 7
+LONG_STRING_BYTES = 64
 RESEARCH = "Research only, not for clinical use"
 
 
@@ -90,21 +97,25 @@ class Template:
                 setattr(dataset, keyword, None)
 
 
+@dataclass(frozen=True, eq=False)
+class _Match:
+    likeness: float
+    grid: Grid
+    slices: Sequence[Slice]
+
+
 def find_template(path: Path, reference: Volume) -> Template:
     """The volume that a model's reference was read or converted from. No other patient can pass for it."""
-    best, likeness = None, SAME_IMAGE_CORRELATION
-    for stack in _stacks(path):
-        for n, slices in enumerate(
-            stack.volumes if stack.grid.contains([reference.grid.centre_mm])[0] else ()
-        ):
-            array = resample(read_volume(stack.volumes, n), stack.grid, reference.grid)
-            with np.errstate(all="ignore"):
-                found = np.corrcoef(array.ravel()[::7], reference.array.ravel()[::7])[0, 1]
-            if found > likeness:
-                best, likeness = (stack.grid, slices), found
-    if best is None:
+    matches = [match for match in _matches(path, reference) if match.likeness > SAME_IMAGE_CORRELATION]
+    if not matches:
         raise InputError(f"{path} holds no DICOM image that is this model's reference. Give that series.")
-    grid, slices = best
+    best = max(matches, key=lambda match: match.likeness)
+    if len({_identity(match.slices[0]) for match in matches if best.likeness - match.likeness < TIE}) > 1:
+        raise InputError(
+            f"{path} holds the reference more than once, under different patients, studies or frames of "
+            "reference. Give the folder of one."
+        )
+    grid, slices = best.grid, best.slices
     with parsing(slices[0].path):
         header = open_dataset(slices[0].path)
         for keyword in (*STUDY.split(), *OPTIONAL.split()):
@@ -123,6 +134,23 @@ def find_template(path: Path, reference: Volume) -> Template:
             for part in slices
         ]
     return Template(header, Images(header.SeriesInstanceUID, grid, instances))
+
+
+def _matches(path: Path, reference: Volume) -> Iterator[_Match]:
+    for stack in _stacks(path):
+        if not stack.grid.contains([reference.grid.centre_mm])[0]:
+            continue
+        for n, slices in enumerate(stack.volumes):
+            array = resample(read_volume(stack.volumes, n), stack.grid, reference.grid)
+            with np.errstate(all="ignore"):
+                likeness = np.corrcoef(array.ravel()[::STRIDE], reference.array.ravel()[::STRIDE])[0, 1]
+            yield _Match(likeness, stack.grid, slices)
+
+
+def _identity(part: Slice) -> tuple[str, ...]:
+    with parsing(part.path):
+        header = open_dataset(part.path)
+        return tuple(str(header.get(keyword)) for keyword in IDENTITY.split())
 
 
 def _stacks(path: Path) -> Iterator[Stack]:
@@ -151,10 +179,10 @@ def decimals(values: Iterable[float]) -> list[str]:
     return [format_number_as_ds(round(float(value), 8) + 0.0) for value in values]
 
 
-def clean_text(text: str) -> str:
+def clean_text(text: str, ending: str = "") -> str:
     """As a long string: 64 bytes, with no backslash, which would start a second value."""
     printable = "".join(letter if letter.isprintable() and letter != "\\" else "_" for letter in text)
-    return printable.encode()[:64].decode(errors="ignore")
+    return printable.encode()[: LONG_STRING_BYTES - len(ending)].decode(errors="ignore") + ending
 
 
 def save(dataset: Dataset, path: Path) -> None:

@@ -1,6 +1,7 @@
 """Volumes, fields and masks as DICOM objects of the reference series' patient."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -146,7 +147,7 @@ def write_structure_set(
             item(
                 ROINumber=number,
                 ReferencedFrameOfReferenceUID=frame,
-                ROIName=clean_text(name),
+                ROIName=_roi_name(name, rois),
                 ROIGenerationAlgorithm="AUTOMATIC",
             )
         )
@@ -182,6 +183,13 @@ def write_structure_set(
     )
     dataset.pop(Tag("BodyPartExamined"), None)
     save(dataset, path)
+
+
+def _roi_name(name: str, earlier: Sequence[Dataset]) -> str:
+    """Cleaning can make two names equal, which planning systems refuse."""
+    taken = {roi.ROIName.casefold() for roi in earlier}
+    candidates = (clean_text(name, f"-{n}" * (n > 1)) for n in count(1))
+    return next(text for text in candidates if text.casefold() not in taken)
 
 
 def _contour(points: Points, images: Images, index: int) -> Dataset:
