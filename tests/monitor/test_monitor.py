@@ -40,8 +40,8 @@ def test_a_clock_near_1_8e9_gives_the_same_positions(follow, cine, steps, liver_
 
 def test_the_forecast_mask_lands_on_the_forecast_point(phantom_model, steps):
     state = max(steps, key=lambda step: step.ahead.coefficients[0]).ahead
-    centre = phantom_model.structures["tumour"].centroid_mm
-    assert np.linalg.norm(state.mask("tumour").centroid_mm - state.move_points([centre])[0]) < 0.75
+    moved = state.move_points(phantom_model.structures["tumour"].sample_points(1000))
+    assert np.linalg.norm(state.mask("tumour").centroid_mm - moved.mean(axis=0)) < 0.75
 
 
 def test_time_running_backwards_is_refused(follow, cine):

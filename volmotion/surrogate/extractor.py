@@ -107,7 +107,7 @@ class ImageExtractor:
         fit, room = self._fit(usual := fitter(plane.power), prior, plane)
         if not plane.accepts(fit.match) or (plane.n_matched < N_RECOGNISED and not usual.recognises(fit)):
             return self.guess(time_s, STRANGE, fit.match)
-        estimate = self._take(fit, prior, room, plane, time_s)
+        estimate = self._take(fit, prior, room, planes, time_s)
         if not estimate.problem:
             plane.tune(fit.match, lambda power: fitter(power).match_at(fit.at))
         return estimate
@@ -147,12 +147,12 @@ class ImageExtractor:
         released = self._dynamics.released(prior)
         return fitter.search(released), released
 
-    def _take(self, fit: Fit, prior: Belief, room: Belief, plane: Plane, time_s: float) -> Estimate:
+    def _take(self, fit: Fit, prior: Belief, room: Belief, planes: list[Plane], time_s: float) -> Estimate:
         dynamics, last = self._dynamics, self._last
         elapsed_s = time_s - last.time_s if last else 0.0
         belief, problem = fit.posterior(prior), ""
         if last is not None:
-            odd = self._surprises.judge(self._measure(fit, prior, room, plane), elapsed_s)
+            odd = self._surprises.judge(self._measure(fit, prior, room, planes[0]), elapsed_s)
             if odd[surprise.SHIFT] or (odd.any() and time_s - self._calm_s > LASTING_S):
                 belief, problem = fit.posterior(dynamics.released(prior)), MOVED
                 self._planes.doubt_all()
@@ -165,7 +165,8 @@ class ImageExtractor:
             self._upset_s, self._before = time_s, (-np.inf, 0.0)
         else:
             self._calm_s = time_s
-            plane.learn(fit.match)
+            for plane in planes:
+                plane.learn(fit.match)
             dynamics.learn(belief, elapsed_s)
         self._last, self._n_taken = Estimate(belief, time_s, fit.match), self._n_taken + 1
         if not problem and time_s - self._upset_s < SETTLING_S:
