@@ -141,7 +141,8 @@ def write_structure_set(
         ReferencedSOPInstanceUID=dataset.StudyInstanceUID,
         RTReferencedSeriesSequence=[series],
     )
-    frame, rois, contours, observations = dataset.FrameOfReferenceUID, [], [], []
+    rois: list[Dataset] = []
+    frame, contours, observations = dataset.FrameOfReferenceUID, [], []
     for number, (name, colour) in enumerate(structure_colours(masks).items(), 1):
         rois.append(
             item(
