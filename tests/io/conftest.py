@@ -1,3 +1,7 @@
+import os
+import tracemalloc
+from contextlib import suppress
+
 import nibabel
 import numpy as np
 import pytest
@@ -10,7 +14,8 @@ from volmotion.errors import InputError
 def no_library_noise(capfd, caplog):
     yield
     assert capfd.readouterr().err == ""
-    assert not caplog.get_records("call")
+    # pydicom's log is silent unless a program asks for it.
+    assert all(record.name.startswith("pydicom") for record in caplog.get_records("call"))
 
 
 @pytest.fixture
@@ -69,3 +74,37 @@ def save_nifti(tmp_path):
         return tmp_path / name
 
     return save
+
+
+@pytest.fixture
+def refused_cheaply(refused):
+    def check(call):
+        # The first call imports the reader.
+        refused(call)
+        tracemalloc.start()
+        try:
+            refused(call)
+            assert tracemalloc.get_traced_memory()[1] < 5e6
+        finally:
+            tracemalloc.stop()
+
+    return check
+
+
+@pytest.fixture
+def fuzz():
+    """Read a file after each of many seeded injuries. Only InputError may come out."""
+    words = [b"\xff\xff\xff\x7f", b"\0\0\0\0", b"-1", b"nan", b"1e99", b"9e307", b"0", b"\\", b"\n", b"[]"]
+
+    def run(path, read, *, start=0):
+        rng, sound = np.random.default_rng(0), path.read_bytes()
+        read()
+        for _ in range(int(os.environ.get("VOLMOTION_FUZZ_ROUNDS", "150"))):
+            at, kind = rng.integers(start, len(sound)), rng.integers(8)
+            new = rng.bytes(1) if kind < 3 else words[rng.integers(len(words))]
+            rest = {6: sound[at:], 7: b""}.get(kind, sound[at + len(new) :])
+            path.write_bytes(sound[:at] + new + rest)
+            with suppress(InputError):
+                read()
+
+    return run

@@ -65,9 +65,9 @@ def test_a_damaged_last_phase_is_found(save_nifti, small_grid, noise, refused):
     refused(lambda: describe(path), path, "truncated")
 
 
-def test_real_files(data_dir, refused):
+def test_real_files(data_dir):
     assert facts_of(data_dir / "abdomen-mri/image_1.nii.gz", "volume")["axes_towards"] == "LAS"
     assert len(facts_of(data_dir / "abdomen-mri/label_1.nii.gz", "mask")["structures"]) == 4
     assert facts_of(data_dir / "liver-4dmri/subject18/volumes", "scan")["n_phases"] == 3
     assert facts_of(data_dir / "liver-cine/a.nii.gz", "cine")["planes"][0]["orientation"] == "sagittal"
-    refused(lambda: describe(data_dir / "thorax-4dct"), "DICOM")
+    assert facts_of(data_dir / "thorax-4dct", "scan")["n_phases"] == 10

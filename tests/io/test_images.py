@@ -210,8 +210,8 @@ def test_the_wrong_kind_of_file_is_named(tmp_path, save_itk, save_nifti, small_g
     sitk.WriteImage(sitk.Image(4, 3, sitk.sitkUInt8), str(tmp_path / "flat.mha"))
     save_itk("field.mha", noise(*small_grid.shape, 3), small_grid)
     save_nifti("4d.nii", noise(3, *small_grid.shape), small_grid)
-    causes = {"IM0001": "DICOM", "a.PAR": "PAR/REC", "a.png": "suffix", "gone.nii": "no such file"}
-    causes |= {"": "folder", "flat.mha": "2 dimensions", "field.mha": "vectors", "4d.nii": "3 volumes"}
+    causes = {"IM0001": "DICOM", "a.PAR": "REC file", "a.png": "suffix", "gone.nii": "no such file"}
+    causes |= {"": "DICOM", "flat.mha": "2 dimensions", "field.mha": "vectors", "4d.nii": "3 volumes"}
     causes |= {"a.png/a.nii": "cannot be read"}
     for name, cause in causes.items():
         refused(lambda name=name: read_volume(tmp_path / name), tmp_path / name, cause)

@@ -69,7 +69,7 @@ def test_an_unclear_table_is_refused_with_its_cause(saved, refused, text, cause)
 
 def test_files_that_are_no_table(tmp_path, saved, refused):
     refused(lambda: read_landmarks(saved(CLEAN, "utf-16")), "UTF-8")
-    refused(lambda: read_landmarks(saved(CLEAN, name="a.fcsv")), "Slicer")
+    refused(lambda: read_landmarks(saved(CLEAN, name="a.fcsv")), "three numbers")
     refused(lambda: read_landmarks(tmp_path / "gone.csv"), "no such file")
     refused(lambda: read_landmarks(tmp_path), "cannot be read")
 

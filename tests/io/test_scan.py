@@ -85,6 +85,8 @@ def test_what_is_not_a_scan(tmp_path, save_nifti, small_grid, noise, refused):
     (tmp_path / "series" / "IM1").write_bytes(bytes(128) + b"DICM")
     refused(lambda: read_scan(tmp_path), "DICOM")
     volume = save_nifti("a.nii", noise(5, 7, 9), small_grid)
+    refused(lambda: read_scan(volume, tmp_path / "series"), "one format")
+    (tmp_path / "series" / "IM1").unlink()
     refused(lambda: read_scan(volume, tmp_path), "given twice")
     refused(lambda: read_scan(volume, save_nifti("b.nii", noise(2, 5, 7, 9), small_grid)), "b.nii", "alone")
     refused(lambda: read_scan(save_nifti("c.nii", noise(4, 1, 7, 9), small_grid)), "4 frames of one slice")

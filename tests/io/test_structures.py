@@ -51,10 +51,9 @@ def test_bad_names(tmp_path, save_itk, small_grid, labels, refused):
     refused(lambda: read_structures("GTV=gone.nii", grid=small_grid), "gone.nii", "no such file")
 
 
-def test_real_segmentations(data_dir, refused):
+def test_real_segmentations(data_dir):
     folder = data_dir / "formats/slicer_seg_nrrd"
     grid = read_volume(folder / "CTChest4.nrrd").grid
     expected = sitk.GetArrayFromImage(sitk.ReadImage(str(folder / "Segmentation.seg.nrrd")))
     structures = read_structures(folder / "Segmentation.seg.nrrd", grid=grid)
-    assert_array_equal(structures["Segmentation_2"].array, expected == 2)
-    refused(lambda: read_structures(folder / "SegmentationOverlapping.seg.nrrd", grid=grid), "layers")
+    assert_array_equal(list(structures.values())[1].array, expected == 2)

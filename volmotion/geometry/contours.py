@@ -59,7 +59,9 @@ def _planes(
     centres = np.array([levels[group].mean() for group in groups])
     gaps = np.diff(centres)
     usual = gaps[gaps < min(THICKEST_SLICE_MM, 1.6 * gaps.min(initial=np.inf))]
-    half_mm = (np.median(usual) if len(usual) > 1 else min([slice_mm, *usual])) / 2
+    # Only a gap that recurs is the spacing of the series that was drawn on.
+    recurs = (np.diff(np.sort(usual)) < FLAT_MM).any()
+    half_mm = (np.median(usual) if recurs else min([slice_mm, *usual])) / 2
     # Neighbours meet halfway, even if their positions were rounded.
     reaches = np.r_[half_mm, np.where(gaps < 3.2 * half_mm, gaps / 2, half_mm), half_mm]
     for n, group in enumerate(groups):

@@ -17,6 +17,8 @@ from volmotion.io.formats import is_dicom
 from volmotion.io.tables import TABLE_SUFFIXES, opened_text
 
 FCSV_SYSTEMS = {"0": "ras", "ras": "ras", "1": "lps", "lps": "lps"}
+# Slicer 5 adds a column that its header does not name, and writes 2 in it once a point is placed.
+FCSV_STATUS, FCSV_UNPLACED = 14, (["0"], ["1"], ["3"])
 MARKUPS_SCHEMA = (
     "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/Schema/"
     "markups-schema-v1.0.3.json#"
@@ -51,6 +53,11 @@ def read_foreign(path: Path, coordinates: str | None, grid: Grid | None) -> Land
         raw: RawPoints | None = RawPoints([point for _, point in named], "lps", [name for name, _ in named])
     else:
         raw = _parsed(path)
+    if raw is None and coordinates not in (None, "lps"):
+        raise InputError(
+            f"{path} is not three bare columns, and a table with a header is in LPS mm, not {coordinates}. "
+            "Leave --coordinates out, or keep only the numbers."
+        )
     if raw is None:
         return None
     with blame(path):
@@ -97,14 +104,15 @@ def _placed(raw: RawPoints, coordinates: str | None, grid: Grid | None) -> Landm
 
 def parse_fcsv(text: str) -> RawPoints:
     lines = text.splitlines()
-    settings = dict(re.findall(r"^#\s*(\w+)\s*=\s*(.*?)\s*$", text.lower(), re.M))
+    settings = dict(re.findall(r"^#\s*(\w+)\s*=[ \t]*(.*?)[\s,]*$", text.lower(), re.M))
     # Files that name no system are older than Slicer's move to LPS.
     coordinates = FCSV_SYSTEMS.get(settings.get("coordinatesystem", "ras"))
     if coordinates is None:
         raise InputError("Its CoordinateSystem is neither LPS nor RAS. Save it again from Slicer.")
     columns = [column.strip() for column in settings.get("columns", "label,x,y,z").split(",")]
     cells = csv.reader(line for line in lines if line.strip(", \t") and not line.startswith("#"))
-    rows = [dict(zip(columns, row, strict=False)) for row in cells]
+    placed = (row for row in cells if row[FCSV_STATUS : FCSV_STATUS + 1] not in FCSV_UNPLACED)
+    rows = [dict(zip(columns, row, strict=False)) for row in placed]
     values = [[row[axis] for axis in "xyz"] for row in rows]
     return RawPoints(values, coordinates, [row.get("label", "").strip() for row in rows])
 

@@ -8,7 +8,7 @@ from typing import overload
 from volmotion.errors import InputError, blame
 from volmotion.geometry import Grid, Volume
 from volmotion.io.folders import existing, holds_dicom, image_files, images_in
-from volmotion.io.formats import open_image
+from volmotion.io.formats import image_suffix, open_image
 from volmotion.io.images import open_export
 from volmotion.io.stored import Choice, Provenance, StoredImage, VoxelReader
 from volmotion.io.structures import mask_labels
@@ -82,6 +82,8 @@ def read_scan(
     """
     others, given = {path.resolve() for path in without}, existing(paths)
     if any(is_export(path, others) for path in given):
+        for path in filter(image_suffix, given):
+            raise InputError(f"{path} is given together with DICOM. Give the phases in one format.")
         images = [open_export(given, Choice(series, phase_key))]
     elif series or phase_key:
         raise InputError(f"{given[0]} is not DICOM, so it has no series or phase key. Leave those out.")

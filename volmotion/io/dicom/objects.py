@@ -11,13 +11,15 @@ import numpy as np
 import pydicom
 from pydicom import Dataset
 from pydicom.datadict import dictionary_VR
+from pydicom.dataelem import RawDataElement
 from pydicom.tag import Tag
 
 from volmotion.errors import InputError
-from volmotion.io.stored import reading
+from volmotion.io.stored import CUT_SHORT, reading
 
 # Longer values, such as the pixels, stay on disk until they are asked for.
 DEFER_BYTES = 4096
+UNDEFINED_LENGTH = 0xFFFFFFFF
 PRIVATE = {"PhilipsPhaseNumber": (0x20011008, "IS")}
 BINARY = {"US": "u2", "UL": "u4", "FD": "f8", "FL": "f4"}
 
@@ -41,6 +43,11 @@ def open_dataset(path: Path, tags: Sequence[Any] | None = None) -> Dataset:
     dataset = pydicom.dcmread(path, defer_size=DEFER_BYTES, force=True, specific_tags=tags)  # type: ignore[arg-type]
     if "TransferSyntaxUID" not in dataset.file_meta:
         dataset.file_meta.TransferSyntaxUID = pydicom.uid.ImplicitVRLittleEndian
+    # pydicom takes what there is of the last value, which would lose contours unnoticed.
+    if tags is None and dataset.file_meta.TransferSyntaxUID != pydicom.uid.DeflatedExplicitVRLittleEndian:
+        raws = (e for e in dataset.values() if isinstance(e, RawDataElement) and e.length != UNDEFINED_LENGTH)
+        if max((raw.value_tell + raw.length for raw in raws), default=0) > path.stat().st_size:
+            raise InputError(CUT_SHORT)
     return dataset
 
 

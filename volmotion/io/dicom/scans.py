@@ -16,7 +16,7 @@ from volmotion.io.stored import Choice, Provenance, StoredImage
 # Averages and projections over the phases share their grid.
 SUMMARY = re.compile(
     r"(?<![a-z])(av(g|e|erage|eraged)?|aip|mean|t?m(in|ax)?ip|t-?m(ax|in)|maximum|minimum|untagged|mid-?[pv])"
-    r"(?![a-z])|^[^%]*\d\s*%?-\d+(\.\d+)?\s*%",
+    r"(?![a-z])|^[^%]*(?<![a-z\d.])([\d.]+\s*%\s*-\s*|\d+-|0\s*-\s*)[\d.]+\s*%[^%]*$",
     re.I,
 )
 NUMBER = re.compile(r"(\d+(?:\.\d+)?)\s*(%?)")
@@ -48,13 +48,27 @@ def candidates(catalogue: Catalogue) -> list[Candidate]:
     for series in catalogue.series:
         if len(positions(_main_slices(series))) > 1:
             alone = _is_summary(series) or Candidate([series]).is_4d
-            families[series if alone else _family(series)].append(series)
-    found = [Candidate(family) if len(family) == 1 else _in_order(family) for family in families.values()]
+            families[series if alone else (_layout(series), _stem(series))].append(series)
+    groups = _with_odd_phases(list(families.values()), catalogue)
+    found = [Candidate(family) if len(family) == 1 else _in_order(family) for family in groups]
     # Such as a breath-hold at inhale and one at exhale, with nothing else beside them.
     plain = [one.series[0] for one in found if not _is_summary(one.series[0])]
     if len(plain) > 1 and not any(one.is_4d for one in found) and len(set(map(_layout, plain))) == 1:
         return [Candidate(plain, "SeriesNumber"), *(one for one in found if one.series[0] not in plain)]
     return found
+
+
+def _with_odd_phases(families: list[list[Series]], catalogue: Catalogue) -> list[list[Series]]:
+    """A phase that is unlike the others still belongs by its name, so it is refused rather than left out."""
+    several = [family for family in families if len(family) > 1]
+    joined = {series for family in several for series in family}
+    for series in catalogue.series:
+        for family in several * ("%" in series.description and not _is_summary(series)):
+            is_new = series not in joined and all(series.description != other.description for other in family)
+            if is_new and _stem(series) == _stem(family[0]):
+                family.append(series)
+                joined.add(series)
+    return [family for family in families if len(family) > 1 or family[0] not in joined]
 
 
 def open_scan(catalogue: Catalogue, path: Path, choice: Choice) -> StoredImage:
@@ -66,7 +80,10 @@ def open_candidate(catalogue: Catalogue, chosen: Candidate, path: Path, phase_ke
     volumes, names, stacks = [], [], []
     for series in chosen.series:
         with blame(series):
+            _require_volume(series)
             stacks.append(stack := sort_stack(_main_slices(series), phase_key))
+            if stack.key and chosen.sorted_by not in ("", "--series"):
+                raise InputError("It is one phase, but its positions repeat. Delete the duplicates.")
             if difference := stack.grid.difference(stacks[0].grid):
                 raise InputError(
                     f"It {difference}, so it is not on the grid of {chosen.series[0]}. "
@@ -99,9 +116,7 @@ def _chosen(catalogue: Catalogue, choice: Choice) -> Candidate:
     found, named = candidates(catalogue), catalogue.named(choice.series)
     for series in named or catalogue.series * (not found):
         with blame(series):
-            refuse_mosaic(series.slices)
-            if len(positions(_main_slices(series))) == 1:
-                raise InputError("It holds one slice or a cine, not a 3D or 4D scan. Give a whole scan.")
+            _require_volume(series)
     if len(named) > 1:
         return Candidate(named, "--series")
     if named and choice.one_volume:
@@ -119,6 +134,12 @@ def _chosen(catalogue: Catalogue, choice: Choice) -> Candidate:
             f"Some phases are there twice: {listing(found[0].series)}. Name one of each with --series."
         )
     return found[0]
+
+
+def _require_volume(series: Series) -> None:
+    refuse_mosaic(series.slices)
+    if len(positions(_main_slices(series))) == 1:
+        raise InputError("It holds one slice or a cine, not a 3D or 4D scan. Give a whole scan.")
 
 
 def _main_slices(series: Series) -> list[Slice]:
@@ -141,11 +162,11 @@ def _layout(series: Series) -> tuple[object, ...]:
     return series.text("FrameOfReferenceUID"), series.kind, first.shape, axes
 
 
-def _family(series: Series) -> tuple[object, ...]:
+def _stem(series: Series) -> str:
     """Phases differ only in the numbers of their descriptions, up to the first percentage."""
     stem, percent, _ = series.description.partition("%")
     stem = IN_OR_OUT.sub("", stem) if percent else stem
-    return *_layout(series), re.sub(r"[\W\d_]", "", stem.casefold()), percent
+    return re.sub(r"[\W\d_]", "", stem.casefold()) + percent
 
 
 def _in_order(family: list[Series]) -> Candidate:

@@ -42,6 +42,8 @@ GEOMETRY = {"ImagePositionPatient": 3, "ImageOrientationPatient": 6, "PixelSpaci
 SCANS = {uid.CTImageStorage, uid.MRImageStorage, uid.EnhancedCTImageStorage, uid.EnhancedMRImageStorage}
 PLAIN_SYNTAXES = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian)
 MAX_SIDE = 8192
+# A blank slice packs into almost nothing, so only what goes beyond one large slice must keep to the ratio.
+FREE_BYTES, MAX_PACKING = 2**23, 2000
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -136,6 +138,8 @@ def slices_of(path: Path, dataset: Dataset, tags: dict[str, Any]) -> Iterator[Sl
         if n_frames * frame_bytes > min(raw.length, path.stat().st_size - raw.value_tell):
             raise InputError(CUT_SHORT)
         start = raw.value_tell if n_bits in (8, 16, 32) else None
+    elif n_frames * frame_bytes > FREE_BYTES + MAX_PACKING * path.stat().st_size:
+        raise InputError("The header claims more pixels than the file can hold. Export it again.")
     for n, frame in enumerate(_frame_tags(dataset, tags, n_frames)):
         if all(len(frame.get(keyword, ())) == count for keyword, count in GEOMETRY.items()):
             yield Slice(path, n, None if start is None else start + n * frame_bytes, frame)
