@@ -15,6 +15,11 @@ def par(tmp_path):
     return tmp_path / "a.PAR"
 
 
+def test_missing_record_file_is_named(par, refused):
+    par.with_suffix(".REC").unlink()
+    refused(lambda: read_scan(par), "REC file is missing")
+
+
 def test_dynamics_are_the_phases(par):
     scan = read_scan(par)
     assert (len(scan), scan.grid.shape) == (3, (9, 64, 64))

@@ -53,6 +53,13 @@ def test_each_format_gives_the_same_points(saved, name):
     assert np.allclose(read_landmarks(saved(name, FILES[name])).points_mm, POINTS)
 
 
+@pytest.mark.parametrize(
+    "text", ["sep=;\n1,5;-2;3\n4;5;-6", '"1.5","-2","3"\n"4","5","-6"', "1,5\t\N{MINUS SIGN}2\t3\n4\t5\t-6"]
+)
+def test_bare_columns_may_come_from_a_spreadsheet(saved, text):
+    assert np.allclose(read_landmarks(saved("a.csv", text), coordinates="lps").points_mm, POINTS)
+
+
 def test_slicer_labels_are_the_names(saved):
     assert read_landmarks(saved("a.fcsv", FILES["lps.fcsv"])).names == ("a, left", "b")
 
@@ -80,6 +87,8 @@ def test_indices_count_the_voxels_of_the_scan(saved, refused, small_grid, text, 
         ("a.txt", "1 2 3", "xyz", "Choose from"),
         ("a.txt", "point\n3\n1 2 3", None, "announces 3"),
         ("a.txt", "point\n1\n1 2", None, "three numbers"),
+        ("a.txt", "1 2 3\n#N/A 2 3\n4 5 6", "lps", "Line 2"),
+        ("a.txt", "1,234\t2\t3", "lps", "decimals or thousands"),
         ("a.csv", "name,x_mm,y_mm,z_mm\na,1,2,3", "ras", "header"),
         ("a.fcsv", "# CoordinateSystem = 2\na,1,2,3", None, "neither"),
         ("a.fcsv", COLUMNS, None, "no points"),

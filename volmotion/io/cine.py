@@ -72,8 +72,8 @@ class Cine:
 def read_cine(*paths: str | Path, rate_hz: float | None = None, series: Sequence[str] = ()) -> Cine:
     """A 4D file for each plane, DICOM, Unity frames, a table of frames, a TrackRAD case, or their folder.
 
-    `rate_hz` counts the frames of all planes together, and takes the place of any times in the files.
-    `series` picks from a DICOM export.
+    `rate_hz` counts the frames of all planes together, and replaces the times in DICOM and 4D files.
+    Unity frames, tables and TrackRAD cases keep their own. `series` picks from a DICOM export.
     """
     given = existing(paths)
     if rate_hz is not None and not 1 / MAX_INTERVAL_S <= rate_hz <= 1 / MIN_INTERVAL_S:

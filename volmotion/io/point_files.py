@@ -14,6 +14,7 @@ from volmotion.errors import InputError, blame
 from volmotion.geometry import Grid, Landmarks, as_points
 from volmotion.io.atomic import new_file
 from volmotion.io.formats import is_dicom
+from volmotion.io.numerals import NumberParser
 from volmotion.io.tables import TABLE_SUFFIXES, opened_text
 
 FCSV_SYSTEMS = {"0": "ras", "ras": "ras", "1": "lps", "lps": "lps"}
@@ -24,6 +25,12 @@ MARKUPS_SCHEMA = (
     "markups-schema-v1.0.3.json#"
 )
 MARKUPS_UNITS_MM = {"mm": 1.0, "um": 1e-3}
+ELASTIX_KINDS = {"index": "index", "point": "lps"}
+# A bare comma comes late, as it may also mark decimals.
+SEPARATORS = [re.compile(mark) for mark in (";", r",\s+", r"\t+", ",", r"\s+")]
+NUMERAL = re.compile(r"[-+\N{MINUS SIGN}.,\deE\s]+")
+# A spreadsheet's #N/A or #DIV/0! is a missing number, and to skip it would shift the names of the rest.
+COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])|sep=?$")
 RAS_SIGNS = (-1, -1, 1)
 COORDINATES = ("lps", "ras", "index", "dirlab")
 SUFFIXES = (".fcsv", ".json", ".pts", ".vtk")
@@ -147,18 +154,27 @@ def parse_list(text: str) -> RawPoints | None:
     """An elastix or transformix file, or three bare columns. None for anything else."""
     if moved := re.findall(r"OutputPoint = \[([^]]*)\]", text):
         return RawPoints([point.split() for point in moved], "lps")
-    lines = [line.strip() for line in text.splitlines() if line.strip(",; \t") and line.lstrip()[0] != "#"]
-    coordinates = None
-    if lines and lines[0].lower() in ("index", "point"):
-        coordinates, count, lines = {"i": "index", "p": "lps"}[lines[0][0].lower()], int(lines[1]), lines[2:]
+    numbered = enumerate((line.strip(",; \t") for line in text.replace('"', "").splitlines()), 1)
+    lines = [(n, line) for n, line in numbered if line.strip() and not COMMENT.match(line)]
+    coordinates = ELASTIX_KINDS.get(lines[0][1].lower()) if lines else None
+    if coordinates:
+        count, lines = int(lines[1][1]), lines[2:]
         if count != len(lines):
             raise InputError(f"It announces {count} points but holds {len(lines)}. Correct its second line.")
-    rows = [re.split(r"\s*[,;]\s*|\s+", line.rstrip(",;")) for line in lines]
-    if coordinates or (
-        rows and all(len(row) == 3 and re.fullmatch(r"[-+.\deE]+", "".join(row)) for row in rows)
-    ):
-        return RawPoints(rows, coordinates)
-    return None
+    elif not lines or not all(map(NUMERAL.fullmatch, _three_cells(lines[0][1]) or [""])):
+        return None
+    rows = [_three_cells(line) for _, line in lines]
+    for (n, _), row in zip(lines, rows, strict=True):
+        if not row:
+            raise InputError(f"Line {n} does not have three numbers. Correct it.")
+    parser, numbers = NumberParser(comma_is_decimal=False), [n for n, _ in lines]
+    columns = [parser.parse([row[n] for row in rows], numbers, axis) for n, axis in enumerate("xyz")]
+    parser.require_unambiguous()
+    return RawPoints(np.column_stack(columns).tolist(), coordinates)
+
+
+def _three_cells(line: str) -> list[str]:
+    return next((cells for mark in SEPARATORS if len(cells := mark.split(line)) == 3), [])
 
 
 def write_markups(landmarks: Landmarks, path: Path, *, overwrite: bool = False) -> None:

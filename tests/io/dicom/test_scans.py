@@ -118,7 +118,7 @@ def test_enhanced_frames_are_sorted_and_each_is_rescaled(export, content):
 @pytest.mark.parametrize(
     "syntax", ["RLELossless", "JPEGLSLossless", "JPEG2000Lossless", "JPEGLosslessProcess14_1"]
 )
-def test_compressed_pixels_are_unpacked(export, syntax):
+def test_compressed_pixels_are_unpacked(export, refused, syntax):
     gdcm = pytest.importorskip("gdcm")
     target = getattr(gdcm.TransferSyntax, syntax)
     pixels = np.tile(export.pixels(-1), (1, 11, 8))
@@ -135,6 +135,8 @@ def test_compressed_pixels_are_unpacked(export, syntax):
         assert writer.Write()
         assert pydicom.dcmread(path).file_meta.TransferSyntaxUID.is_compressed
     assert np.array_equal(read_volume(export.folder).array, pixels)
+    edit(export.folder.iterdir(), lambda dataset: dataset.update({"Rows": 128}))
+    refused(lambda: read_volume(export.folder), "Export it")
 
 
 @pytest.mark.parametrize("syntax", [None, uid.DeflatedExplicitVRLittleEndian, uid.ExplicitVRBigEndian])

@@ -1,5 +1,7 @@
 """Each image of a classic or enhanced file as one slice, whose pixels stay on disk."""
 
+import re
+import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -42,6 +44,8 @@ GEOMETRY = {"ImagePositionPatient": 3, "ImageOrientationPatient": 6, "PixelSpaci
 SCANS = {uid.CTImageStorage, uid.MRImageStorage, uid.EnhancedCTImageStorage, uid.EnhancedMRImageStorage}
 PLAIN_SYNTAXES = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian)
 MAX_SIDE = 8192
+# The start of a grey frame in JPEG-LS (ITU-T T.87, C.2.2), with its rows and columns.
+JPEG_LS_SIZE = re.compile(rb"\xff\xf7\x00\x0b.(....)\x01", re.S)
 # A blank slice packs into almost nothing, so only what goes beyond one large slice must keep to the ratio.
 FREE_BYTES, MAX_PACKING = 2**23, 2000
 
@@ -179,4 +183,10 @@ def _unpacked(path: Path, frame: int) -> np.ndarray:
 @lru_cache(3)
 def _whole_file(path: Path, changed_ns: int) -> Dataset:
     """Kept, as the frames of a file, or of a file for each plane, are read one after another."""
-    return open_dataset(path)
+    dataset = open_dataset(path)
+    # GDCM ends the whole process if these differ.
+    if dataset.file_meta.TransferSyntaxUID in uid.JPEGLSTransferSyntaxes:
+        sizes = {struct.unpack(">HH", size) for size in JPEG_LS_SIZE.findall(dataset.PixelData)}
+        if sizes != {(dataset.Rows, dataset.Columns)}:
+            raise InputError("Its pixels have another size than its header says. Export it again.")
+    return dataset
