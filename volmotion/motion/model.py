@@ -1,7 +1,7 @@
 """A patient's motion model."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,7 @@ from volmotion.arrays import BoolArray, FloatArray
 from volmotion.errors import InputError
 from volmotion.geometry import Grid, Volume
 from volmotion.geometry.intensity import body_mask
+from volmotion.geometry.lattice import reordered, turned_to
 from volmotion.geometry.masks import require_mask
 from volmotion.motion.basis import MotionBasis
 from volmotion.motion.quality import Quality
@@ -50,6 +51,7 @@ class MotionModel:
             "shapes": (self.shapes.values, (n_shapes, *self.nodes.shape)),
             "doubts": (self.doubt, self.nodes.shape),
             "shape sizes": (self.shapes.sizes, (n_shapes - N_SETUP_SHAPES,)),
+            "shape gains": (self.shapes.gains, (n_shapes - N_SETUP_SHAPES,)),
             "phase coefficients": (self.phase_coefficients, (self.n_phases, self.n_modes)),
         }
         for name, (array, shape) in expected.items():
@@ -97,6 +99,23 @@ class MotionModel:
     def breath_mm(self) -> float:
         """How far the organs move in the scan."""
         return self.full_breath * organ_reach_mm(self.modes_mm[0], self.body)
+
+    def turned_to(self, direction: FloatArray) -> "MotionModel":
+        """The same model, with its voxels and nodes in the order of these axes."""
+
+        def each(arrays: FloatArray) -> FloatArray:
+            return np.array([reordered(array, self.nodes, direction)[0] for array in arrays])
+
+        doubt, nodes = reordered(self.doubt, self.nodes, direction)
+        return replace(
+            self,
+            reference=turned_to(self.reference, direction),
+            nodes=nodes,
+            modes_mm=each(self.modes_mm),
+            shapes=replace(self.shapes, values=each(self.shapes.values)),
+            doubt=doubt,
+            structures={name: turned_to(mask, direction) for name, mask in self.structures.items()},
+        )
 
     def structure(self, name: str) -> Volume:
         if name not in self.structures:

@@ -23,6 +23,8 @@ POLYNOMIAL_REACH = 2.5
 BUMP_SIGMA_MM = 22.0
 # How large a correction of each kind is expected to be, beside a uniform one.
 RAMP_SIZE, BEND_SIZE, BUMP_SIZE = 0.5, 0.3, 0.8
+# How much one patient's breath differs from day to day.
+GAIN_SHARE = 0.1
 # Local refinement is for targets and small organs; each structure adds to the cost of a step.
 MAX_FOCUS_STRUCTURES = 3
 MAX_FOCUS_ML = 500.0
@@ -30,10 +32,15 @@ MAX_FOCUS_ML = 500.0
 
 @dataclass(frozen=True, eq=False)
 class Shapes:
-    """`values` is (n, z, y, x) on the model's nodes; `sizes` holds the expected size of each correction."""
+    """`values` is (n, z, y, x) on the model's nodes.
+
+    `sizes` holds the expected size of each correction, and `gains` how far it may grow with the depth of the
+    breath, as a share of the organs' motion.
+    """
 
     values: FloatArray
     sizes: FloatArray
+    gains: FloatArray
 
 
 def organ_reach_mm(field_mm: FloatArray, body: BoolArray, *, percentile: float = 90) -> float:
@@ -62,4 +69,4 @@ def make_shapes(mode_mm: FloatArray, nodes: Grid, body: BoolArray, focus_mm: Seq
     corrections = [mobile * shape for shape in (1, x, y, z, *bends, *bumps)]
     values = np.array([np.ones(len(points)), *offsets.T / RAMP_MM, *corrections], np.float32)
     sizes = [1.0] + [RAMP_SIZE] * 3 + [BEND_SIZE] * len(bends) + [BUMP_SIZE] * len(bumps)
-    return Shapes(values.reshape(-1, *nodes.shape), np.array(sizes))
+    return Shapes(values.reshape(-1, *nodes.shape), np.array(sizes), GAIN_SHARE * np.array(sizes))

@@ -9,7 +9,7 @@ from volmotion.errors import InputError, blame
 from volmotion.geometry import Deformation, Volume
 from volmotion.geometry.resample import resample_field
 from volmotion.motion.inspection import Inspection, Inspector
-from volmotion.motion.phases import phase_name, read_phase
+from volmotion.motion.phases import phase_name
 from volmotion.motion.shapes import organ_reach_mm
 from volmotion.registration import Engine
 from volmotion.registration.native import LEVELS, NativeEngine
@@ -31,7 +31,7 @@ class Registered:
         self._scan, self._inspector, self._engine = scan, inspector, engine
 
     def measure(self, index: int) -> tuple[FloatArray, Inspection]:
-        volume = read_phase(self._scan, index, self._inspector.reference.grid)
+        volume = self._scan[index]
         with blame(phase_name(self._scan, index)):
             motion = self._engine.register(volume)
         field_mm = resample_field(motion.vectors_mm, motion.nodes, self._inspector.nodes)
@@ -63,7 +63,7 @@ class Given:
         field_mm = resample_field(given.vectors_mm, given.nodes, inspector.nodes)
         if len(self._scan) == 1:
             return field_mm, inspector.inspect(field_mm, None)
-        volume = read_phase(self._scan, index, inspector.reference.grid)
+        volume = self._scan[index]
         opposite_mm = Deformation.from_vectors(field_mm, inspector.nodes).itk_field()
         both = [(candidate, inspector.inspect(candidate, volume)) for candidate in (field_mm, opposite_mm)]
         field_mm, inspection = max(both, key=lambda pair: pair[1].quality.similarity_after or 0)

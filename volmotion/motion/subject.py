@@ -9,13 +9,14 @@ import numpy as np
 from volmotion.arrays import FloatArray
 from volmotion.errors import InputError, blame
 from volmotion.geometry import Deformation, Volume
+from volmotion.geometry.lattice import standard_direction, turned_to
 from volmotion.geometry.masks import require_mask
 from volmotion.motion.doubt import doubt_map
 from volmotion.motion.inspection import Inspector
 from volmotion.motion.model import MotionModel, require_structures
 from volmotion.motion.nodes import model_nodes
 from volmotion.motion.pca import leave_one_out_errors, useful_mode_count
-from volmotion.motion.phases import counted_off, from_exhale_to_inhale, phase_name
+from volmotion.motion.phases import Turned, counted_off, from_exhale_to_inhale, phase_name
 from volmotion.motion.quality import Quality, QualityWarning
 from volmotion.motion.screening import SORTING
 from volmotion.motion.shapes import focus_points, make_shapes
@@ -59,6 +60,9 @@ def fit_subject_model(
                     f"The structure {name!r} lies outside the mask, where the motion is unknown."
                 )
 
+    # How the voxels are stored decides where nodes fall, which must not change the result.
+    axes = standard_direction(grid)
+    scan, mask = Turned(scan, grid, axes), mask and turned_to(mask, axes)
     if reference is not None or len(scan) == 1:
         candidates = [reference or 0]
     else:
@@ -66,7 +70,7 @@ def fit_subject_model(
         candidates = from_exhale_to_inhale(scan, progress=progress)[: 1 if structures or mask else 2]
     for candidate in candidates:
         with blame(phase_name(scan, candidate)):
-            inspector = Inspector(scan[candidate], model_nodes(grid), mask)
+            inspector = Inspector(volume := scan[candidate], model_nodes(volume.grid), mask)
         source: FieldSource = (
             Given(scan, inspector, fields, candidate)
             if fields
@@ -77,7 +81,9 @@ def fit_subject_model(
         if not found.phases[candidate].problem and 2 * found.used.sum() >= n_phases - 1:
             break
     _name_problems(scan, found)
-    return _assemble(scan, found, inspector, n_modes, structures, "given" if fields else engine)
+    structures = {name: turned_to(structure, axes) for name, structure in structures.items()}
+    model = _assemble(scan, found, inspector, n_modes, structures, "given" if fields else engine)
+    return model.turned_to(grid.direction)
 
 
 def _count_phases(scan: Sequence[Volume], fields: Sequence[Deformation] | None, reference: int | None) -> int:

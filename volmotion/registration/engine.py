@@ -7,6 +7,7 @@ import numpy as np
 
 from volmotion.errors import InputError
 from volmotion.geometry import Deformation, Volume
+from volmotion.geometry.lattice import reordered, standard_direction, turned_to
 from volmotion.geometry.masks import require_mask
 
 # Named rather than imported, as some take seconds to load.
@@ -45,4 +46,11 @@ def register(
     """The deformation that carries points of `fixed` to `moving`. The two may have different grids."""
     if not moving.grid.contains(fixed.grid.nodes(np.maximum(fixed.grid.size / 16, 1)).points()).any():
         raise InputError("The moving volume does not overlap the fixed one. Check their origins.")
-    return make_engine(engine, fixed, mask=mask).register(moving)
+    # How the voxels are stored decides where nodes fall, which must not change the result.
+    axes = standard_direction(fixed.grid)
+    found = make_engine(engine, turned_to(fixed, axes), mask=mask and turned_to(mask, axes)).register(
+        turned_to(moving, standard_direction(moving.grid))
+    )
+    return Deformation(
+        *reordered(found.vectors_mm, found.nodes, fixed.grid.direction), fixed.grid, moving.grid
+    )

@@ -20,7 +20,6 @@ SHIFT_MM = 7.0
 ROTATION_DEG = 2.0
 STRETCH = 0.001
 CORRECTION_MM = 1.0
-GAIN_SHARE = 0.1
 HIGHER_MODE_SHARE = 1.0
 
 # How quickly the past stops mattering.
@@ -58,7 +57,7 @@ class Dynamics:
             (HIGHER_MODE_SHARE * higher + 1e-3, HIGHER_MODE_MEMORY_S),
             ([SHIFT_MM] * 3 + [STRETCH * RAMP_MM] * 9, np.inf),
             (CORRECTION_MM * sizes, CORRECTION_MEMORY_S),
-            (GAIN_SHARE * model.breath_mm * sizes, GAIN_MEMORY_S),
+            (model.breath_mm * np.repeat(model.shapes.gains, 3), GAIN_MEMORY_S),
         ]
         self._variance = np.concatenate([deviation for deviation, _ in parts]) ** 2
         self._memory_s = np.concatenate([np.full(len(deviation), memory_s) for deviation, memory_s in parts])
