@@ -58,4 +58,6 @@ def _read(path: Path, dtype: Any, shape: tuple[int, ...], order: np.ndarray, row
     """The values as displayed on the console."""
     stored = np.memmap(path, dtype, "r", shape=(len(rows), *shape[1:]))[order[n]]
     slope, intercept = (rows[f"rescale {name}"][order[n], None, None] for name in ("slope", "intercept"))
-    return np.asarray(stored * slope + intercept)
+    # Callers refuse what is not finite by name.
+    with np.errstate(all="ignore"):
+        return np.asarray(stored * slope + intercept, np.float32)

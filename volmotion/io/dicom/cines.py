@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from functools import partial
 from pathlib import Path
 
@@ -134,7 +133,7 @@ def _acquired_s(part: Slice) -> float:
             ":", ""
         )
     try:
-        return (DT(text).replace(tzinfo=None) - datetime(2000, 1, 1)).total_seconds() if text else np.nan
+        return (DT(text).replace(tzinfo=None) - DT("20000101")).total_seconds() if text else np.nan
     except ValueError:
         return np.nan
 

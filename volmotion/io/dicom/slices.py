@@ -27,9 +27,10 @@ ATTRIBUTES = Attributes(
     NominalPercentageOfRespiratoryPhase NominalRespiratoryTriggerDelayTime DimensionIndexValues TriggerTime
     AcquisitionDate AcquisitionTime AcquisitionDateTime FrameAcquisitionDateTime ReferencedSegmentNumber"""
 )
-PIXELS, SHARED, PER_FRAME, DIMENSIONS = map(
-    Tag, ("PixelData", "SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence", 0x00209222)
+PIXELS, SHARED, PER_FRAME = map(
+    Tag, ("PixelData", "SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence")
 )
+DIMENSIONS = Tag("DimensionIndexSequence")
 GROUPS = [
     Tag(f"{name}Sequence")
     for name in (

@@ -63,7 +63,7 @@ def read_points(path: Path) -> list[tuple[str, Points]]:
 def _rois(dataset: Dataset) -> Iterator[_Roi]:
     if "StructureSetROISequence" not in dataset:
         raise InputError("This DICOM file is not a structure set or a segmentation. Give an RTSTRUCT or SEG.")
-    drawn = defaultdict(list)
+    drawn: dict[int, list[Dataset]] = defaultdict(list)
     for item in dataset.ROIContourSequence:
         drawn[int(item.ReferencedROINumber)] += item.get("ContourSequence") or []
     for roi in dataset.StructureSetROISequence:
@@ -104,7 +104,11 @@ def _segments(path: Path, dataset: Dataset) -> Iterator[Drawing]:
     for segment in dataset.SegmentSequence:
         number = int(segment.SegmentNumber)
         if dataset.SegmentationType == "LABELMAP":
-            own, low, high = slices * (number != dataset.get("PixelPaddingValue", 0)), number, number
+            own, low, high = (
+                slices * (number != dataset.get("PixelPaddingValue", 0)),
+                number - 0.5,
+                number + 0.5,
+            )
         else:
             own = [part for part in slices if part.number("ReferencedSegmentNumber") == number]
             # A fractional segment is taken where it is one half or more.
