@@ -1,26 +1,25 @@
 """A motion model as one safetensors file."""
 
-import hashlib
-import json
 from pathlib import Path
 
-import numpy as np
-import safetensors.numpy
-from safetensors import SafetensorError, safe_open
-
 from volmotion import __version__
-from volmotion.errors import InputError
-from volmotion.geometry import Grid, Volume
+from volmotion.geometry import Volume
 from volmotion.io.atomic import new_file
 from volmotion.io.specs import GridSpec, ModelSpec
 from volmotion.io.stored import reading
+from volmotion.io.tensor_file import (
+    NO_CHECKSUM,
+    is_tensor_file,
+    packed_masks,
+    read_spec,
+    read_tensors,
+    unpacked_mask,
+    write_tensors,
+)
 from volmotion.motion import MotionModel
 from volmotion.motion.shapes import Shapes
 
 SUFFIX = ".vmm"
-METADATA_KEY = "volmotion"
-# A safetensors file starts with the length of its header, and then the header.
-HEADER_START, HEADER_MAGIC = 8, b'{"__metadata__":{"volmotion"'
 
 
 def save_model(model: MotionModel, path: str | Path, *, overwrite: bool = False) -> None:
@@ -34,9 +33,8 @@ def save_model(model: MotionModel, path: str | Path, *, overwrite: bool = False)
             "shape_gains": model.shapes.gains,
             "doubt": model.doubt,
             "phase_coefficients": model.phase_coefficients,
-            **{f"structure.{n}": np.packbits(mask.array) for n, mask in enumerate(model.structures.values())},
+            **packed_masks("structure", model.structures),
         }
-        tensors = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
         spec = ModelSpec(
             volmotion_version=__version__,
             grid=GridSpec.from_grid(model.reference.grid),
@@ -44,18 +42,15 @@ def save_model(model: MotionModel, path: str | Path, *, overwrite: bool = False)
             reference_phase=model.reference_phase,
             quality=model.quality,
             structures=tuple(model.structures),
-            sha256="0" * 64,
+            sha256=NO_CHECKSUM,
         )
-        spec = spec.model_copy(update={"sha256": _checksum(spec, tensors)})
-        temporary.write_bytes(safetensors.numpy.save(tensors, {METADATA_KEY: spec.model_dump_json()}))
+        write_tensors(temporary, spec, arrays)
 
 
 def load_model(path: str | Path) -> MotionModel:
     """Refuses a file that is not, to the last bit, what `save_model` wrote."""
-    spec, tensors = _read(Path(path), with_tensors=True)
+    spec, tensors = read_tensors(Path(path), ModelSpec)
     with reading(Path(path)):
-        if _checksum(spec, tensors) != spec.sha256:
-            raise ModelSpec.damaged("its checksum does not match")
         grid = spec.grid.to_grid()
         return MotionModel(
             reference=Volume(tensors["reference"], grid),
@@ -67,54 +62,16 @@ def load_model(path: str | Path) -> MotionModel:
             reference_phase=spec.reference_phase,
             quality=spec.quality,
             structures={
-                name: _mask(tensors[f"structure.{n}"], grid) for n, name in enumerate(spec.structures)
+                name: unpacked_mask(tensors[f"structure.{n}"], grid) for n, name in enumerate(spec.structures)
             },
         )
 
 
 def model_checksum(path: Path) -> str:
     """The checksum that the file states, which identifies the model."""
-    return _read(path, with_tensors=False)[0].sha256
+    return read_spec(path, ModelSpec).sha256
 
 
 def is_model_file(path: Path) -> bool:
     """By its suffix or, under any other name, by how it starts."""
-    if path.suffix.lower() == SUFFIX or not path.is_file():
-        return path.is_file()
-    with reading(path), path.open("rb") as file:
-        return file.read(HEADER_START + len(HEADER_MAGIC))[HEADER_START:] == HEADER_MAGIC
-
-
-def _read(path: Path, *, with_tensors: bool) -> tuple[ModelSpec, dict[str, np.ndarray]]:
-    with reading(path):
-        # safetensors reports a folder or a refused file without its cause.
-        path.open("rb").close()
-        try:
-            with safe_open(path, framework="numpy") as file:
-                text = (file.metadata() or {}).get(METADATA_KEY)
-                if text is None:
-                    raise InputError(
-                        "This safetensors file is not a volmotion model, or is damaged. "
-                        "Give a file that `volmotion fit` wrote."
-                    )
-                spec = ModelSpec.parse(text)
-                names = file.keys() if with_tensors else []
-                return spec, {name: file.get_tensor(name) for name in names}
-        except (SafetensorError, TypeError):
-            raise InputError(
-                "This file is truncated or damaged, or is not a volmotion model. Copy it or make it again."
-            ) from None
-
-
-def _checksum(spec: ModelSpec, tensors: dict[str, np.ndarray]) -> str:
-    layout = {name: [array.dtype.str, array.shape] for name, array in tensors.items()}
-    digest = hashlib.sha256(
-        json.dumps([spec.model_dump(exclude={"sha256"}), layout], sort_keys=True).encode()
-    )
-    for name in sorted(tensors):
-        digest.update(tensors[name].data)
-    return digest.hexdigest()
-
-
-def _mask(bits: np.ndarray, grid: Grid) -> Volume:
-    return Volume(np.unpackbits(bits, count=grid.n_voxels).view(bool).reshape(grid.shape), grid)
+    return path.is_file() and (path.suffix.lower() == SUFFIX or is_tensor_file(path))
