@@ -40,8 +40,11 @@ def body_mask(volume: Volume, grid: Grid) -> BoolArray:
     """Tissue, and what tissue encloses from both sides along two axes, such as the lungs."""
     array = volume.array.astype(np.float32, copy=False)
     low, high = intensity_range(array)
-    tissue = resample(array, volume.grid, grid, extend=True) > low + TISSUE_LEVEL * (high - low)
-    n_enclosing = np.zeros(grid.shape, np.uint8)
+    return enclosed(resample(array, volume.grid, grid, extend=True) > low + TISSUE_LEVEL * (high - low))
+
+
+def enclosed(tissue: BoolArray) -> BoolArray:
+    n_enclosing = np.zeros(tissue.shape, np.uint8)
     for axis in range(3):
         before = np.logical_or.accumulate(tissue, axis)
         after = np.flip(np.logical_or.accumulate(np.flip(tissue, axis), axis), axis)
