@@ -25,6 +25,9 @@ from .io.landmarks import write_landmarks as write_landmarks
 from .io.landmarks import write_tracks as write_tracks
 from .io.model_file import load_model as load_model
 from .io.model_file import save_model as save_model
+from .io.population_file import default_population as default_population
+from .io.population_file import load_population as load_population
+from .io.population_file import save_population as save_population
 from .io.run_folder import Run as Run
 from .io.run_folder import read_run as read_run
 from .io.scan import read_scan as read_scan
@@ -44,6 +47,8 @@ from .motion.tensors import TensorDecoder as TensorDecoder
 from .phantom import Breathing as Breathing
 from .phantom import Phantom as Phantom
 from .phantom import Pose as Pose
+from .population import PopulationModel as PopulationModel
+from .population import fit_population_model as fit_population_model
 from .registration import register as register
 from .surrogate import estimate_motion as estimate_motion
 from .surrogate import register_slices as register_slices

@@ -6,12 +6,14 @@ from typing import Annotated
 from typer import Argument, Option
 
 from volmotion.cli.options import CineRate, Coordinates, Engine, Json, Mask, Overwrite, PhaseKey, Series
-from volmotion.cli.quality_text import quality_lines
+from volmotion.cli.quality_text import population_lines, quality_lines
 from volmotion.cli.text import counted, fact_lines, figure, listed, show, table, tre_table
 
 
 def info(
-    path: Annotated[Path, Argument(metavar="PATH", help="An image, scan, cine, table, model or run.")],
+    path: Annotated[
+        Path, Argument(metavar="PATH", help="An image, scan, cine, table, model, population or run.")
+    ],
     series: Series = None,
     phase_key: PhaseKey = None,
     rate: CineRate = None,
@@ -92,6 +94,10 @@ def fit(
         list[Path] | None,
         Option(metavar="FIELD...", help="Your own field for each phase, in place of registration."),
     ] = None,
+    population: Annotated[
+        str | None,
+        Option(metavar="P|default", help="For one or two volumes: take the motion from this population."),
+    ] = None,
     modes: Annotated[
         int | None, Option(metavar="N", help="Modes to keep.  [default: as many as help]")
     ] = None,
@@ -100,7 +106,7 @@ def fit(
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
-    """Fit a motion model to a 4D scan."""
+    """Fit a motion model to a 4D scan, or place a population on a static one."""
     from volmotion.workflows.fit import fit_files
 
     report = fit_files(
@@ -115,14 +121,20 @@ def fit(
         series=series or (),
         phase_key=phase_key,
         rois=roi or (),
+        population=population,
         overwrite=overwrite,
         progress=True,
     )
+    skipped = [f"Skipped: {listed(report.skipped)}."] * bool(report.skipped)
+    if population is not None:
+        wrote = f"Wrote {out}: {counted(report.n_modes, 'mode')} from the population {population}."
+        show(report, [wrote, *skipped, *population_lines(report)], as_json=as_json)
+        return
     lines = [
         f"Wrote {out}: {counted(report.n_modes, 'mode')} from {report.n_phases} phases. "
         f"The organs move {report.breath_mm:.1f} mm.",
         *[f"The phases were sorted by {report.sorted_by}."] * bool(report.sorted_by),
-        *[f"Skipped: {listed(report.skipped)}."] * bool(report.skipped),
+        *skipped,
         "",
         *quality_lines(report),
         "",

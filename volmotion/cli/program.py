@@ -7,7 +7,7 @@ import typer
 from typer.core import TyperGroup
 
 from volmotion import __version__
-from volmotion.cli import building, evaluating, running, simulating, tracing
+from volmotion.cli import building, evaluating, pooling, running, simulating, tracing
 from volmotion.cli.options import ListOptions
 from volmotion.errors import InputError
 
@@ -18,6 +18,7 @@ VERBS = (
     building.info,
     building.register,
     building.fit,
+    pooling.population,
     building.daily,
     running.forecast,
     evaluating.evaluate,

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from volmotion.cli.text import figure, table
+from volmotion.cli.text import SIMULATED, figure, table
 
 if TYPE_CHECKING:
     from volmotion.workflows.fit import FitReport
@@ -28,10 +28,26 @@ def quality_lines(report: "FitReport") -> list[str]:
         )
     else:
         lines.append("With no images of the phases, the fields and their direction are unchecked.")
-    if report.structures:
-        travel = [[name, *(f"{mm:.1f}" for mm in along)] for name, along in report.structures.items()]
-        lines += ["", *table([["Motion range, mm", "L-R", "A-P", "S-I"], *travel])]
+    lines += _range_lines(report)
     for n in quality.problems:
         name = f"Phase {n} ({report.phase_names[n]})"
         lines += ["", f"WARNING: {quality.phases[n].verdict(name, is_reference=n == report.reference_phase)}"]
     return lines
+
+
+def population_lines(report: "FitReport") -> list[str]:
+    """For a model that was placed from a population, and so has no registrations to check."""
+    exhale = report.phase_names[report.reference_phase]
+    depth = "the depth of the inhale" if len(report.phase_names) > 1 else "the population's usual depth"
+    return [
+        *[SIMULATED] * report.quality.simulated,
+        f"The organs move {report.breath_mm:.1f} mm, at {depth}.",
+        *_range_lines(report),
+        "",
+        f"The reference is {exhale}, taken as end-exhale. Structures and points must be on it.",
+    ]
+
+
+def _range_lines(report: "FitReport") -> list[str]:
+    travel = [[name, *(f"{mm:.1f}" for mm in along)] for name, along in report.structures.items()]
+    return ["", *table([["Motion range, mm", "L-R", "A-P", "S-I"], *travel])] if travel else []

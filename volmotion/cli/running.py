@@ -15,7 +15,7 @@ from volmotion.cli.options import (
     Series,
     Untrusted,
 )
-from volmotion.cli.text import counted, listed, show
+from volmotion.cli.text import SIMULATED, counted, listed, show
 from volmotion.errors import InputError
 
 MAX_REASONS_SHOWN = 5
@@ -56,6 +56,7 @@ def forecast(
     lines = [
         f"Wrote {out}: {counted(report.n_frames, 'frame')}, each forecast {horizon:g} s ahead "
         f"in a median of {report.median_step_ms:.1f} ms.",
+        *[SIMULATED] * report.simulated_motion,
         f"Frames: {statuses}.",
         *(f"  {count} x {reason}" for reason, count in list(report.reasons.items())[:MAX_REASONS_SHOWN]),
     ]

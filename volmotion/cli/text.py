@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 WHY_LEFT_OUT = {"warming_up": "warming up", "no_truth": "without truth"}
 MAX_NAMES_SHOWN = 12
+SIMULATED = "This model's motion was learned from simulation, not from people."
 
 
 def show(report: object, lines: Sequence[str], *, as_json: bool) -> None:

@@ -12,7 +12,7 @@ from volmotion.errors import blame
 from volmotion.geometry import Grid, Volume
 from volmotion.io import point_files
 from volmotion.io.cine import Cine, read_cine
-from volmotion.io.facts import grid_facts, model_facts, plane_facts, structure_facts
+from volmotion.io.facts import grid_facts, model_facts, plane_facts, population_facts, structure_facts
 from volmotion.io.folders import existing, image_files, images_in, natural_key, walk
 from volmotion.io.formats import format_name, open_image
 from volmotion.io.frame_files import file_column
@@ -24,11 +24,23 @@ from volmotion.io.scan import Scan, is_export, read_scan, scan_of
 from volmotion.io.stored import Choice, Provenance, StoredImage, VoxelReader
 from volmotion.io.structures import drawings_in, mask_labels, read_structures
 from volmotion.io.tables import TABLE_SUFFIXES, has_column
+from volmotion.io.tensor_file import DEFAULT, NEURAL, POPULATION, stated_format
 from volmotion.io.trackrad import Case
 from volmotion.io.unity import is_unity
 
 Kind = Literal[
-    "volume", "mask", "structures", "scan", "cine", "export", "field", "landmarks", "tracks", "model", "run"
+    "volume",
+    "mask",
+    "structures",
+    "scan",
+    "cine",
+    "export",
+    "field",
+    "landmarks",
+    "tracks",
+    "model",
+    "population",
+    "run",
 ]
 
 
@@ -49,10 +61,14 @@ def describe(
     coordinates: str | None = None,
 ) -> Description:
     """Reads every voxel and row, so that a file which can be described is also sound."""
+    if str(path) == DEFAULT and not Path(path).exists():
+        return _population(DEFAULT)
     (path,) = existing([path])
     if (path / RUN_FILE).exists():
         return _run(path)
     if is_model_file(path):
+        if stated_format(path) in (POPULATION, NEURAL):
+            return _population(path)
         return Description("model", model_facts(load_model(path)))
     if Case.at(path) or file_column(path) or any(map(is_unity, walk(path))):
         return _cine(read_cine(path))
@@ -107,6 +123,12 @@ def _export(path: Path, series: Sequence[str], phase_key: str | None, rate_hz: f
         return Description("cine", {**cine.facts, "skipped": catalogue.skipped})
     found = {"scans": list(map(str, scans)), "cines": list(map(str, cines)), "other": catalogue.skipped}
     return Description("export", {**found, "choose_with": "--series NUMBER"})
+
+
+def _population(path: str | Path) -> Description:
+    from volmotion.io.population_file import load_population
+
+    return Description("population", population_facts(load_population(path)))
 
 
 def _scan(scan: Scan) -> Description:

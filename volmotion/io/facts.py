@@ -11,6 +11,7 @@ from volmotion.motion import MotionModel
 
 # Planes set by hand on the console are a few degrees off, and still go by the plain name.
 OBLIQUE_DEGREES = 10.0
+SIMULATED = {"note": "the motion was learned from simulation, not from people"}
 
 
 def grid_facts(grid: Grid) -> dict[str, Any]:
@@ -44,6 +45,26 @@ def model_facts(model: MotionModel) -> dict[str, Any]:
         "engine": model.quality.engine,
         "faulty_phases": [f"{n} {problem}" for n, problem in model.quality.problems.items()],
         "variance_shares": list(model.quality.variance_shares),
+        **(SIMULATED if model.quality.simulated else {}),
+    }
+
+
+def population_facts(population: object) -> dict[str, Any]:
+    from volmotion.population import PopulationModel
+
+    if not isinstance(population, PopulationModel):
+        return {"method": "neural", **(SIMULATED if getattr(population, "simulated", False) else {})}
+    used = [subject for subject in population.subjects if not subject.problem]
+    return {
+        "method": "statistical",
+        **grid_facts(population.template.grid),
+        "n_subjects": len(used),
+        "n_left_out": len(population.subjects) - len(used),
+        "n_modes": len(population.modes_mm),
+        "n_variations": len(population.variations),
+        "organs": list(population.organs),
+        "left_out_errors_mm": [s.left_out_error_mm for s in used if s.left_out_error_mm is not None],
+        **(SIMULATED if population.simulated else {}),
     }
 
 

@@ -129,6 +129,17 @@ class ManifestRow(Spec):
     unit: Literal["", "mm", "cm", "m"] = ""
 
 
+class CohortRow(Spec):
+    """A row of a cohort's manifest: one subject. The last three are as the options of `volmotion fit`."""
+
+    scan: str = Field(
+        description="A 4D file, a folder, a DICOM export or a model, from the manifest's folder."
+    )
+    structures: str = Field("", description="Files, folders or NAME=path, parted by |.")
+    reference: str = Field("", pattern=r"^\d*$", description="The phase that the structures are on, from 0.")
+    series: str = Field("", description="Parted by spaces.")
+
+
 class RunSettings(Spec):
     """What the monitor was asked to do."""
 

@@ -18,6 +18,8 @@ from volmotion.io.stored import reading
 
 METADATA_KEY = "volmotion"
 MODEL, POPULATION, NEURAL = "volmotion-model", "volmotion-population", "volmotion-neural-population"
+# In place of a path, this names the population that ships with volmotion.
+DEFAULT = "default"
 # What a spec's `sha256` holds until `write_tensors` fills it in.
 NO_CHECKSUM = "0" * 64
 # A safetensors file starts with the length of its header, and then the header.

@@ -44,6 +44,11 @@ class Quality:
     inverse_consistency_mm: tuple[float, float] | None
 
     @property
+    def simulated(self) -> bool:
+        """Whether the motion was learned from simulated patients."""
+        return self.engine.startswith("simulated")
+
+    @property
     def problems(self) -> dict[int, str]:
         """By the number of the phase."""
         return {index: phase.problem for index, phase in enumerate(self.phases) if phase.problem}

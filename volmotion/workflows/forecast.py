@@ -39,6 +39,7 @@ class ForecastReport:
     reasons: dict[str, int]
     median_step_ms: float
     shadowed: tuple[str, ...]
+    simulated_motion: bool
 
 
 def forecast_files(
@@ -90,6 +91,7 @@ def forecast_files(
         statuses=statuses,
         reasons=dict(reasons.most_common()),
         median_step_ms=1000 * float(np.median(step_times_s)),
+        simulated_motion=model.quality.simulated,
         shadowed=tuple(name for name in model.structures if landmarks and name in landmarks.names),
     )
 

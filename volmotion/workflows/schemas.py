@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 
 from volmotion.io import specs
 from volmotion.io.describe import Description
+from volmotion.io.population_file import PopulationSpec
 from volmotion.workflows.benchmark import BenchmarkReport
 from volmotion.workflows.daily import DailyReport
 from volmotion.workflows.demo import DemoReport
@@ -18,12 +19,16 @@ from volmotion.workflows.export_model import ModelExportReport
 from volmotion.workflows.fit import FitReport
 from volmotion.workflows.forecast import ForecastReport
 from volmotion.workflows.phantom import PhantomReport
+from volmotion.workflows.population import PopulationReport
 from volmotion.workflows.register import RegisterReport
 from volmotion.workflows.trace import FinetuneReport, TraceReport
 
 DIALECT = "https://json-schema.org/draft/2020-12/schema"
 LAYOUTS: dict[str, type] = {
     "model": specs.ModelSpec,
+    "population": PopulationSpec,
+    "cohort-row": specs.CohortRow,
+    "population-report": PopulationReport,
     "run": specs.RunSpec,
     "landmarks-row": specs.LandmarkRow,
     "tracks-row": specs.TrackRow,
