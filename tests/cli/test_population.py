@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import signal
@@ -9,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
+import jsonschema
 import pytest
 
 import volmotion as vm
@@ -42,6 +44,8 @@ def closed_port():
 
 
 def test_phantoms_give_a_population_with_their_organs_and_no_names(cohort, figures):
+    schema = Path(__file__).parents[2] / "data_specs" / "population-report.schema.json"
+    jsonschema.validate(cohort.report, json.loads(schema.read_text()))
     assert cohort.report["n_used"] == 3
     assert all(subject["left_out_error_mm"] > 0 for subject in cohort.report["subjects"])
     assert "liver" in figures("info", cohort.out)["facts"]["organs"]

@@ -1,13 +1,18 @@
 """Grids, structures, planes and models as plain facts."""
 
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from volmotion.geometry import Grid, Volume
 from volmotion.io.planes import Plane
 from volmotion.motion import MotionModel
+
+if TYPE_CHECKING:
+    from volmotion.neural import NeuralPopulation
+    from volmotion.population import PopulationModel
 
 # Planes set by hand on the console are a few degrees off, and still go by the plain name.
 OBLIQUE_DEGREES = 10.0
@@ -49,11 +54,12 @@ def model_facts(model: MotionModel) -> dict[str, Any]:
     }
 
 
-def population_facts(population: object) -> dict[str, Any]:
+def population_facts(population: "PopulationModel | NeuralPopulation") -> dict[str, Any]:
     from volmotion.population import PopulationModel
 
     if not isinstance(population, PopulationModel):
-        return {"method": "neural", **(SIMULATED if getattr(population, "simulated", False) else {})}
+        found = asdict(population.validation)
+        return {"method": "neural", **{key: np.asarray(value).tolist() for key, value in found.items()}}
     used = [subject for subject in population.subjects if not subject.problem]
     return {
         "method": "statistical",

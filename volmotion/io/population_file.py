@@ -25,7 +25,7 @@ from volmotion.population import PopulationModel, Subject
 from volmotion.pretrained import POPULATION_WEIGHTS
 
 if TYPE_CHECKING:
-    from volmotion.population.neural import NeuralPopulation
+    from volmotion.neural import NeuralPopulation
 
 # An array whose largest value lies in this range keeps three digits in half precision.
 HALF_RANGE = (1e-2, 6e4)
