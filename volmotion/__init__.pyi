@@ -25,6 +25,8 @@ from .io.landmarks import write_landmarks as write_landmarks
 from .io.landmarks import write_tracks as write_tracks
 from .io.model_file import load_model as load_model
 from .io.model_file import save_model as save_model
+from .io.neural_file import load_neural as load_neural
+from .io.neural_file import save_neural as save_neural
 from .io.population_file import default_population as default_population
 from .io.population_file import load_population as load_population
 from .io.population_file import save_population as save_population
@@ -44,6 +46,8 @@ from .motion import fit_subject_model as fit_subject_model
 from .motion import motion_envelope as motion_envelope
 from .motion import motion_range_mm as motion_range_mm
 from .motion.tensors import TensorDecoder as TensorDecoder
+from .neural import NeuralPopulation as NeuralPopulation
+from .neural import fit_neural_population as fit_neural_population
 from .phantom import Breathing as Breathing
 from .phantom import Phantom as Phantom
 from .phantom import Pose as Pose

@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
+from torch.nn import Module
 from torch.optim import Optimizer
 
 from volmotion.forecast.batches import Batch
@@ -69,7 +70,7 @@ def train(
         yield loss.item()
 
 
-def save_checkpoint(path: Path, network: Network, optimisers: Sequence[Optimizer], n_done: int) -> None:
+def save_checkpoint(path: Path, network: Module, optimisers: Sequence[Optimizer], n_done: int) -> None:
     """Write all that a run needs to go on exactly, in a way that an interruption cannot damage."""
     tensors = {f"network/{name}": tensor for name, tensor in network.state_dict().items()}
     for number, optimiser in enumerate(optimisers):
@@ -80,7 +81,7 @@ def save_checkpoint(path: Path, network: Network, optimisers: Sequence[Optimizer
     partial.replace(path)
 
 
-def load_checkpoint(path: Path, network: Network, optimisers: Sequence[Optimizer]) -> int:
+def load_checkpoint(path: Path, network: Module, optimisers: Sequence[Optimizer]) -> int:
     """Restore a network and its optimisers. Returns the number of steps already taken."""
     tensors = load_file(path)
     network.load_state_dict({name: tensors[f"network/{name}"] for name in network.state_dict()})

@@ -5,6 +5,7 @@ from pathlib import Path
 from volmotion import __version__
 from volmotion.geometry import Volume
 from volmotion.io.atomic import new_file
+from volmotion.io.neural_file import ENCODER, prefixed, under
 from volmotion.io.specs import GridSpec, ModelSpec
 from volmotion.io.stored import reading
 from volmotion.io.tensor_file import (
@@ -18,6 +19,7 @@ from volmotion.io.tensor_file import (
 )
 from volmotion.motion import MotionModel
 from volmotion.motion.shapes import Shapes
+from volmotion.neural import NeuralEncoder
 
 SUFFIX = ".vmm"
 
@@ -34,6 +36,7 @@ def save_model(model: MotionModel, path: str | Path, *, overwrite: bool = False)
             "doubt": model.doubt,
             "phase_coefficients": model.phase_coefficients,
             **packed_masks("structure", model.structures),
+            **prefixed(ENCODER, model.encoder.tensors() if model.encoder else {}),
         }
         spec = ModelSpec(
             volmotion_version=__version__,
@@ -51,7 +54,7 @@ def load_model(path: str | Path) -> MotionModel:
     """Refuses a file that is not, to the last bit, what `save_model` wrote."""
     spec, tensors = read_tensors(Path(path), ModelSpec)
     with reading(Path(path)):
-        grid = spec.grid.to_grid()
+        grid, encoder = spec.grid.to_grid(), under(ENCODER, tensors)
         return MotionModel(
             reference=Volume(tensors["reference"], grid),
             nodes=spec.nodes.to_grid(),
@@ -64,6 +67,7 @@ def load_model(path: str | Path) -> MotionModel:
             structures={
                 name: unpacked_mask(tensors[f"structure.{n}"], grid) for n, name in enumerate(spec.structures)
             },
+            encoder=NeuralEncoder.from_tensors(encoder) if encoder else None,
         )
 
 

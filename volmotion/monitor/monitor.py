@@ -9,7 +9,8 @@ from volmotion.errors import InputError
 from volmotion.forecast import make_forecaster
 from volmotion.geometry import Frame
 from volmotion.motion import MotionModel, MotionState, Status
-from volmotion.surrogate import Belief, Estimate, Extractor, ImageExtractor, estimate_motion
+from volmotion.surrogate import Belief, Estimate, estimate_motion
+from volmotion.surrogate.extractor import make_extractor
 
 # About one breath, which the forecaster needs to see.
 WARM_UP_S = 5.0
@@ -47,7 +48,7 @@ class MotionMonitor:
         self.model = model
         self.horizon_s = horizon_s
         self._forecaster = make_forecaster(forecaster, horizon_s=horizon_s)
-        self._extractor: Extractor = ImageExtractor(model)
+        self._extractor = make_extractor(model)
         self._seen_s = 0.0
         self._last_time_s = self._last_trusted_s = -np.inf
         _rehearse(model)
@@ -88,7 +89,8 @@ class MotionMonitor:
 def _rehearse(model: MotionModel) -> None:
     """Follow and decode a slice of the reference, so that no real frame waits for a compiler."""
     grid = model.reference.grid
-    axis = int(grid.size.argmin())
+    # An encoder reads no axial slice.
+    axis = int(np.abs(grid.direction[0]).argmax() if model.encoder else grid.size.argmin())
     size = np.where(np.arange(3) == axis, 1, grid.size)
     plane = grid.window(start=(grid.size - size) // 2, step=1, size=size)
     pixels = np.take(model.reference.array, [(grid.size[axis] - 1) // 2], axis=2 - axis)

@@ -1,14 +1,15 @@
 """A patient's motion model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
 from volmotion.arrays import BoolArray, FloatArray
 from volmotion.errors import InputError
-from volmotion.geometry import Grid, Volume
+from volmotion.geometry import Frame, Grid, Volume
 from volmotion.geometry.intensity import body_mask
 from volmotion.geometry.lattice import reordered, turned_to
 from volmotion.geometry.masks import require_mask
@@ -25,13 +26,40 @@ MODEL_ERROR_SHARE = 0.07
 DEPTH_RANGE = (-1.0, 3.0)
 
 
+class CineReader(Protocol):
+    """Reads the coefficients of one model's modes from a stream of frames."""
+
+    def refusal(self, grid: Grid) -> str:
+        """Why frames on this grid cannot be read, or empty."""
+        ...
+
+    def read(self, frames: Sequence[Frame], shift_mm: FloatArray) -> FloatArray:
+        """From simultaneous frames of a patient who lies this far from the reference."""
+        ...
+
+    def trust(self) -> None:
+        """Let the frames last read help with the next."""
+        ...
+
+
+class CineEncoder(Protocol):
+    """A network that goes with a model. `error_mm` is the RMS error of the coefficients that it reads."""
+
+    @property
+    def error_mm(self) -> float: ...
+
+    def tensors(self) -> dict[str, np.ndarray]: ...
+
+    def reader(self, model: "MotionModel") -> CineReader: ...
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class MotionModel:
     """A reference volume and the ways in which its tissue moves.
 
     `modes_mm` is (n_modes, z, y, x, 3) on `nodes`, scaled to 1 mm RMS over the body. `phase_coefficients` is
     (n_phases, n_modes). `doubt` is the RMS error of each node, in mm for a first coefficient of 1.
-    Structures are masks on the reference's grid.
+    Structures are masks on the reference's grid. Only a neural population's models have an `encoder`.
     """
 
     reference: Volume
@@ -43,6 +71,7 @@ class MotionModel:
     reference_phase: int
     quality: Quality
     structures: Mapping[str, Volume] = field(default_factory=dict)
+    encoder: CineEncoder | None = None
 
     def __post_init__(self) -> None:
         n_shapes = N_SETUP_SHAPES + len(self.shapes.sizes)

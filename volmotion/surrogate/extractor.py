@@ -10,6 +10,7 @@ from volmotion.arrays import FloatArray
 from volmotion.errors import InputError
 from volmotion.geometry import Frame, Volume
 from volmotion.motion import MotionModel, MotionState, Status
+from volmotion.motion.model import CineEncoder
 from volmotion.surrogate import surprise
 from volmotion.surrogate.belief import Belief, Dynamics
 from volmotion.surrogate.fitting import Fit, Fitter, Sight
@@ -199,12 +200,44 @@ class ImageExtractor:
         return np.array([shift_mm, depth * dynamics.depth_mm, np.linalg.norm(change - depth * along), lost])
 
 
+class EncoderExtractor(ImageExtractor):
+    """A model's encoder reads the modes. The frame then refines them, finds the set-up, and is judged."""
+
+    def __init__(self, model: MotionModel, encoder: CineEncoder) -> None:
+        super().__init__(model)
+        self._reader, self._frames = encoder.reader(model), list[Frame]()
+        is_mode = np.arange(len(self._dynamics.prior.mean)) < model.n_modes
+        self._information = np.diag(is_mode / encoder.error_mm**2)
+
+    def update(self, frames: Sequence[Frame]) -> Estimate:
+        for frame in frames:
+            if problem := self._reader.refusal(frame.grid):
+                return self.guess(frame.time_s, problem)
+        self._frames = list(frames)
+        estimate = super().update(frames)
+        if not estimate.problem:
+            self._reader.trust()
+        return estimate
+
+    def _fit(self, fitter: Fitter, prior: Belief, plane: Plane) -> tuple[Fit, Belief]:
+        latent = self._reader.read(self._frames, prior.mean[self._dynamics.shift])
+        read = np.r_[latent, prior.mean[len(latent) :]]
+        guided = Fit(read, self._information, np.zeros_like(read), 0.0).posterior(prior)
+        fit, room = super()._fit(fitter, guided, plane)
+        gradient = fit.gradient + self._information @ (fit.at - read)
+        return Fit(fit.at, fit.information + self._information, gradient, fit.match), room
+
+
+def make_extractor(model: MotionModel) -> Extractor:
+    return EncoderExtractor(model, model.encoder) if model.encoder else ImageExtractor(model)
+
+
 def estimate_motion(model: MotionModel, frames: Sequence[Frame]) -> MotionState:
     """The state that explains simultaneous frames, from a cold start."""
     frames = list(frames)
     if not frames:
         raise InputError("There are no frames to estimate the motion from.")
-    extractor = ImageExtractor(model)
+    extractor = make_extractor(model)
     estimate = extractor.update(frames)
     status: Status = "unreliable" if estimate.problem else "ok"
     return extractor.state(estimate.belief, estimate.time_s, status, estimate.problem)
