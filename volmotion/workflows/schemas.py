@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 
 from volmotion.io import specs
 from volmotion.io.describe import Description
+from volmotion.io.neural_file import NeuralSpec
 from volmotion.io.population_file import PopulationSpec
 from volmotion.workflows.benchmark import BenchmarkReport
 from volmotion.workflows.daily import DailyReport
@@ -27,6 +28,7 @@ DIALECT = "https://json-schema.org/draft/2020-12/schema"
 LAYOUTS: dict[str, type] = {
     "model": specs.ModelSpec,
     "population": PopulationSpec,
+    "neural-population": NeuralSpec,
     "cohort-row": specs.CohortRow,
     "population-report": PopulationReport,
     "run": specs.RunSpec,
