@@ -28,8 +28,10 @@ def borrowed_model(
     variations: FloatArray | None = None,
     variation_gains: FloatArray | None = None,
 ) -> MotionModel:
-    """`cycle` is the (phases, modes) coefficients of a usual breath, and `doubt` the RMS error of each node for a
-    first coefficient of 1. `variations` are further scalar shapes in which people differ, as `Shapes` has them.
+    """`cycle` is the (phases, modes) coefficients of a usual breath.
+
+    `doubt` is the RMS error of each node for a first coefficient of 1. `variations` are further scalar shapes
+    in which people differ, as `Shapes` has them.
     """
     require_structures(structures, volume.grid)
     body = body_mask(volume, nodes)

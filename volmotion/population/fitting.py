@@ -28,7 +28,7 @@ def fit_population_model(
     alignment: str = "native",
     progress: bool = False,
 ) -> PopulationModel:
-    """Align each subject with a template, and keep the mean breath and the variation within and between people.
+    """Align each subject with a template, and keep the mean breath and how it varies in and between people.
 
     A subject who does not align is left out, with a `QualityWarning`. `names` are used only in messages.
     """

@@ -37,9 +37,9 @@ class Subject:
 class PopulationModel:
     """Motion on a template anatomy.
 
-    `modes_mm` is the mean breath, which moves the organs 1 mm, and then the variation within people. `cycle` is
-    their coefficients over a usual breath. `variations` are the scalar shapes in which people differ, by
-    `variation_gains` of their breath, and `doubt` is how far they differ at each node.
+    `modes_mm` is the mean breath, which moves the organs 1 mm, and then the variation within people.
+    `cycle` is their coefficients over a usual breath. `variations` are the scalar shapes in which people
+    differ, by `variation_gains` of their breath, and `doubt` is how far they differ at each node.
     """
 
     template: Volume
@@ -66,7 +66,7 @@ class PopulationModel:
     ) -> MotionModel:
         """A model for someone who has only this scan, or also one at `inhale`.
 
-        `structures` are drawn on `volume`. Those named for the liver, lungs, kidneys or spleen guide the alignment.
+        `structures` are drawn on `volume`. A liver, lungs, kidneys or spleen guide the alignment.
         """
         structures = dict(structures or {})
         require_structures(structures, volume.grid)

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from volmotion.arrays import FloatArray
-from volmotion.geometry import Volume
+from volmotion.arrays import BoolArray, FloatArray
+from volmotion.geometry import Grid, Volume
 from volmotion.geometry.resample import resample_field
+from volmotion.kernels.smooth import blur
 from volmotion.motion import MotionModel
 from volmotion.motion.pca import FieldPca
 from volmotion.motion.shapes import organ_reach_mm
@@ -16,6 +17,10 @@ N_WITHIN, N_BETWEEN, N_PHASES = 2, 4, 10
 LEAST_WITHIN = 0.005
 # Of the motion. A few subjects may agree by chance.
 LEAST_DOUBT = 0.15
+# The mean of a small cohort is mostly its members' quirks. At this many, half of its detail is kept.
+TRUSTED_COUNT, SUBJECTS_PER_VARIATION = 6, 5
+# Of the organs' motion: tissue that moves less than the first is wall, and more than the second is organ.
+MOBILE_SHARES, PLAIN_SIGMA_MM = (0.15, 0.4), 35.0
 
 
 def breaths_of(model: MotionModel) -> FloatArray:
@@ -28,6 +33,19 @@ def breaths_of(model: MotionModel) -> FloatArray:
     _, sizes, axes = np.linalg.svd(departures / np.sqrt(len(departures)), full_matrices=False)
     mixes = np.vstack([full, (sizes[:, None] * axes)[: min(N_WITHIN, model.n_modes - 1)]]) / model.breath_mm
     return np.tensordot(mixes.astype(np.float32), model.modes_mm, 1)
+
+
+def _plain_breath(breath: FloatArray, body: BoolArray, nodes: Grid) -> FloatArray:
+    """Only what all breaths share: organs that move smoothly, within a wall that does so too."""
+    reach = np.linalg.norm(breath, axis=-1) / organ_reach_mm(breath, body)
+    mobile = np.interp(reach, MOBILE_SHARES, (0, 1)).astype(np.float32)
+
+    def smoothed(weights: FloatArray) -> FloatArray:
+        weights, sigma = weights + np.float32(1e-4), PLAIN_SIGMA_MM / nodes.spacing_mm
+        return np.stack([blur(breath[..., a] * weights, sigma) / blur(weights, sigma) for a in range(3)], -1)
+
+    organs, wall = smoothed(mobile * body * (mobile == 1)), smoothed(1 - mobile)
+    return wall + mobile[..., None] * (organs - wall)
 
 
 class Statistics:
@@ -46,8 +64,8 @@ class Statistics:
         seen = alignment.carry(np.ones(model.nodes.shape), model.nodes, self._nodes, extend=False) > 0
         usual = self._total / len(self._energies) if self._energies else self._own
         # Scans cover different organs, so each is scaled to the others where they overlap.
-        sizes = (organ_reach_mm(field, seen & self._body) + 1e-6 for field in (usual, breaths[0]))
-        breaths *= np.float32(np.clip(np.divide(*sizes), 0.5, 2))
+        theirs, own = (organ_reach_mm(field, seen & self._body) + 1e-6 for field in (usual, breaths[0]))
+        breaths *= np.float32(np.clip(theirs / own, 0.5, 2))
         breaths[0, ~seen] = usual[~seen]
         return breaths
 
@@ -78,6 +96,7 @@ class Statistics:
     def population(self, subjects: tuple[Subject, ...]) -> PopulationModel:
         count = len(self._energies)
         mean = self._total / np.float32(count)
+        plain = _plain_breath(mean, self._body, self._nodes)
         variance = np.maximum(self._squares / count - (mean**2).sum(axis=-1), 0) * (count + 1) / (count - 1)
         within_mm, sizes = self._within_modes(count)
         angles = 2 * np.pi * np.arange(N_PHASES) / N_PHASES
@@ -87,7 +106,9 @@ class Statistics:
             self._template.image,
             {name: Volume(share > 0.5, self._nodes) for name, share in organs.items()},
             self._nodes,
-            np.array([mean, *within_mm]),
+            np.array(
+                [plain + np.float32(count**2 / (count**2 + TRUSTED_COUNT**2)) * (mean - plain), *within_mm]
+            ),
             *self._variations(count),
             doubt=np.maximum(np.sqrt(variance), LEAST_DOUBT * np.linalg.norm(mean, axis=-1)).astype(
                 np.float32
@@ -107,7 +128,9 @@ class Statistics:
         """Scalar shapes of RMS 1, which the extractor may point in any direction, and their deviations."""
         found = self._between.components()
         _, sizes, axes = np.linalg.svd(found.scores - found.scores.mean(axis=0), full_matrices=False)
-        n_kept = min(N_BETWEEN, count - 1, len(sizes))
+        n_kept = min(N_BETWEEN, count // SUBJECTS_PER_VARIATION, len(sizes))
+        if not n_kept:
+            return np.empty((0, *self._nodes.shape), np.float32), np.empty(0)
         mixes = (sizes[:, None] * axes)[:n_kept] / np.sqrt(count - 1)
         parts = np.moveaxis(np.tensordot(mixes.astype(np.float32), found.modes_mm, 1), -1, 1)
         parts = parts.reshape(-1, *self._nodes.shape)

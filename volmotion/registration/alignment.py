@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import reduce
 from itertools import product
 
 import numpy as np
@@ -17,11 +18,11 @@ from volmotion.registration.features import Features, coarse_anatomy, feature_py
 
 ALIGNMENTS = ("native", "ants")
 # Each level's voxels, as multiples of the coarse anatomy's, with its stiffness and iterations.
-FACTORS, SMOOTHNESS, N_ITERATIONS = (3, 2, 1), (0.012, 0.006, 0.006), (10, 20, 15)
+FACTORS, SMOOTHNESS, N_ITERATIONS = (3, 2, 1), (0.03, 0.015, 0.012), (10, 20, 15)
 START_SMOOTHNESS, N_START_ITERATIONS = 0.03, 8
 # Starts lie this far apart, as far as the two scans' extents leave room for.
 START_STEP_MM = 45.0
-TISSUE_WEIGHT, BODY_WEIGHT, STRUCTURE_WEIGHT, ORGAN_WEIGHT, LOOKS_WEIGHTS = 1.5, 0.4, 0.4, 1.5, (1.4, 0.1)
+TISSUE_WEIGHT, BODY_WEIGHT, STRUCTURE_WEIGHT, ORGAN_WEIGHT, LOOKS_WEIGHTS = 1.5, 0.6, 0.4, 1.5, (1.4, 0.1)
 # Brightness counts if it correlates this well within the tissue after the coarsest level.
 LIKE_CONTRAST = 0.3
 # A contour under this share of the other's volume is taken to be only a part of the organ.
@@ -44,8 +45,8 @@ class Anatomy:
 class Alignment:
     """`field_mm` carries the fixed person's `nodes` to the same anatomy in the other.
 
-    `likeness` is the correlation of their structure where they overlap, and `overlap` the share of the smaller
-    body that does. `turn` takes the other's vectors into the fixed person.
+    `likeness` is the correlation of their structure where they overlap, and `overlap` the share of the
+    smaller body that does. `turn` takes the other's vectors into the fixed person.
     """
 
     field_mm: FloatArray
@@ -71,8 +72,8 @@ class Alignment:
             raise InputError(f"Only {self.overlap:.0%} of it overlaps the population's anatomy.")
         if not self.likeness >= LEAST_LIKENESS:
             raise InputError(
-                f"It does not align with the population's anatomy: the likeness is {self.likeness:.2f}, and "
-                f"{LEAST_LIKENESS} is needed. Check that it shows the same part of the body, the right way up."
+                f"It does not align with the population: the likeness is {self.likeness:.2f}, and "
+                f"{LEAST_LIKENESS} is needed. Check that it shows the same part of the body, right way up."
             )
 
 
@@ -89,11 +90,9 @@ def align(fixed: Anatomy, moving: Anatomy, *, method: str = "native") -> Alignme
         field_mm, nodes = align_people(fixed.pyramid[-1], moving.pyramid[-1], field_mm, nodes)
     else:
         alike = False
-        for *pair, smoothness, count in zip(
-            fixed.pyramid, moving.pyramid, SMOOTHNESS, N_ITERATIONS, strict=True
-        ):
-            field_mm, nodes = _refine(*pair, field_mm, nodes, smoothness, count, alike)  # type: ignore[call-arg]
-            alike = alike or _look_alike(*pair, field_mm, nodes)  # type: ignore[call-arg]
+        for n, (ours, theirs) in enumerate(zip(fixed.pyramid, moving.pyramid, strict=True)):
+            field_mm, nodes = _refine(ours, theirs, field_mm, nodes, SMOOTHNESS[n], N_ITERATIONS[n], alike)
+            alike = alike or _look_alike(ours, theirs, field_mm, nodes)
     return _judged(fixed, moving, field_mm, nodes)
 
 
@@ -139,7 +138,9 @@ def _refine(
         return normal_equations(ours, theirs, grid.affine, (2, 2, 2), robust_scale=0.2)
 
     for _ in range(count):
-        total = sum(terms(a, pull(b, moving.grid, grid, field_mm, nodes, extend=True)) for a, b in pairs)
+        total = reduce(
+            np.add, (terms(a, pull(b, moving.grid, grid, field_mm, nodes, extend=True)) for a, b in pairs)
+        )
         for organ in sorted(fixed.organs.keys() & moving.organs.keys()):
             ours, whole = fixed.organs[organ], moving.organs[organ]
             theirs = pull(whole, moving.grid, grid, field_mm, nodes, extend=True)

@@ -27,7 +27,7 @@ N_RANKS = 20
 class Features:
     """`looks` compare only between like contrasts, and the other channels between any.
 
-    `structure` says along which axes each place resembles its neighbours, as MIND does (Heinrich et al. 2012).
+    `structure` says along which axes each place resembles its neighbours, as the MIND descriptor does.
     """
 
     grid: Grid

@@ -19,6 +19,8 @@ WARM_VIEWS, MAX_LOOKS = ((1, 2.0), (0, 0.5)), 3
 # The views of successive iterations.
 ROUGH_VIEWS, OFFSET_VIEWS, FINISHING_VIEWS = (2, 2, 2, 2, 2, 2), (2, 1), (1, 1, 0, 0)
 COLD_DEPTHS_BREATHS = np.arange(-1.0, 2.6, 1 / 3)
+# A scan may have caught a shallow breath, and the search must reach an ordinary one.
+LEAST_BREATH_MM = 12.0
 # Gradients do not reach across a slice, so these offsets through it are tried in turn.
 COLD_OFFSETS_MM = (-15, -10, -5, 5, 10, 15)
 # A frame's likeness is its match plus its lead over slices this far beside it. Strangers stay under 0.57.
@@ -76,7 +78,8 @@ class Fitter:
         return fit
 
     def search(self, prior: Belief) -> Fit:
-        starts = [np.r_[depth * self._dynamics.full_breath, prior.mean[1:]] for depth in COLD_DEPTHS_BREATHS]
+        breath = max(self._dynamics.full_breath, LEAST_BREATH_MM / self._dynamics.depth_mm)
+        starts = [np.r_[depth * breath, prior.mean[1:]] for depth in COLD_DEPTHS_BREATHS]
         state = max((self._look(start, 2) for start in starts), key=lambda fit: fit.match).at
         state = self._descend(prior, state, ROUGH_VIEWS).best_state(prior)
         across = self._across(self._sights[0])
