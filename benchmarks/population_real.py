@@ -44,7 +44,8 @@ def score(label, subjects, models):
     print(
         f"{label}: liver TRE {pooled.mean():.2f} mm; pairs",
         *(f"{pair.mean():.2f}" for pair in errors),
-        f"; {statuses.count('ok')} of 6 ok; {(pooled <= radii).mean():.0%} in a radius of {np.median(radii):.1f} mm",
+        f"; {statuses.count('ok')} of 6 ok;",
+        f"{(pooled <= radii).mean():.0%} in a radius of {np.median(radii):.1f} mm",
     )
 
 

@@ -113,8 +113,9 @@ def test_motion_hardly_depends_on_how_the_scan_is_stored(chain, figures, tmp_pat
     figures("fit", tmp_path, "--out", tmp_path / "m.vmm")
     plain, other = vm.load_model(chain.model), vm.load_model(tmp_path / "m.vmm")
     assert other.reference_phase == plain.reference_phase
-    # The nodes start at the first voxel, so a flip moves them, which shows most where the liver slides.
-    for name, summary, limit_mm in [("tumour", np.max, 0.3), ("liver", np.mean, 0.6)]:
+    # Sliding is expected along the head-to-foot axis, which an oblique header turns within the patient.
+    limit_mm = 0.15 if layout == "oblique" else 0.01
+    for name, summary in [("tumour", np.max), ("liver", np.mean)]:
         points = plain.structures[name].sample_points(500)
         moved = other.at_phase(2).move_points(points @ turn[:3, :3].T) @ turn[:3, :3]
         assert summary(np.linalg.norm(moved - plain.at_phase(2).move_points(points), axis=1)) < limit_mm

@@ -9,15 +9,19 @@ import numpy as np
 from volmotion.arrays import FloatArray
 from volmotion.errors import InputError, blame
 from volmotion.geometry import Grid, Volume
+from volmotion.kernels.smooth import blur
 from volmotion.motion import MotionModel, fit_subject_model
 from volmotion.motion.model import require_structures
 from volmotion.motion.nodes import model_nodes
 from volmotion.motion.shapes import organ_reach_mm
 from volmotion.population.borrowed import borrowed_model
 from volmotion.registration.alignment import Alignment, Anatomy, align
+from volmotion.registration.features import organ_shares
 
 # The frames reveal the rest of how a patient differs from the mean.
 HIDDEN_SHARE = 0.5
+# An organ's rim takes the motion of its faster tissue within about this reach, as does a margin round it.
+RIM_MM, MARGIN_MM = 9.0, 3.0
 
 
 @dataclass(frozen=True)
@@ -86,6 +90,8 @@ class PopulationModel:
             )
         nodes = model_nodes(volume.grid)
         modes_mm = alignment.carry_vectors(self.modes_mm, self.nodes, nodes)
+        for share in organ_shares(structures, nodes).values():
+            modes_mm[0] = _moving_whole(modes_mm[0], share, nodes)
         doubt, *variations = alignment.carry(np.array([self.doubt, *self.variations]), self.nodes, nodes)
         # Beyond the template the motion is that of its edge, which is a guess.
         unknown = 1 - alignment.carry(np.ones(self.nodes.shape), self.nodes, nodes, extend=False)
@@ -104,3 +110,13 @@ class PopulationModel:
         modes_mm = np.concatenate([breath_mm, others_mm])
         model = borrowed_model(own.reference, own.nodes, modes_mm, cycle, doubt, own.structures, engine)
         return replace(model, shapes=own.shapes, doubt=own.doubt)
+
+
+def _moving_whole(breath_mm: FloatArray, organ: FloatArray, nodes: Grid) -> FloatArray:
+    """Alignment may lay the template's still wall over the rim of an organ, whose contour says otherwise."""
+    weights, sigma = (breath_mm**2).sum(axis=-1) ** 2 + np.float32(1e-6), RIM_MM / nodes.spacing_mm
+    inner_mm = np.stack([blur(breath_mm[..., a] * weights, sigma) for a in range(3)], axis=-1)
+    inner_mm /= blur(weights, sigma)[..., None]
+    inside = np.minimum(8 * blur(organ, MARGIN_MM / nodes.spacing_mm), 1)
+    slower = 1 - np.linalg.norm(breath_mm, axis=-1) / (np.linalg.norm(inner_mm, axis=-1) + np.float32(1e-6))
+    return breath_mm + (inside * np.clip(8 * slower, 0, 1))[..., None] * (inner_mm - breath_mm)
