@@ -56,5 +56,7 @@ from .population import fit_population_model as fit_population_model
 from .registration import register as register
 from .surrogate import estimate_motion as estimate_motion
 from .surrogate import register_slices as register_slices
+from .tracking import Contour as Contour
+from .tracking import make_tracker as make_tracker
 
 __version__: str
