@@ -26,7 +26,7 @@ N_BOWEL_LOOPS = 26
 class Organs:
     """One subject's organs. The shape methods take rest coordinates."""
 
-    def __init__(self, torso: Torso, rng: np.random.Generator) -> None:
+    def __init__(self, torso: Torso, rng: np.random.Generator, tumour_radius_mm: float | None = None) -> None:
         self.torso = torso
 
         def near(x: float, y: float, z: float) -> list[float]:
@@ -47,7 +47,8 @@ class Organs:
         liver = candidates[self.liver(*candidates.T) < -3]
         lungs = candidates[self.lungs(*candidates.T) < -3]
 
-        self.tumour_radii_mm = (rng.uniform(*TUMOUR_RADIUS_MM) * rng.uniform(0.85, 1.15, 3)).tolist()
+        drawn_mm = rng.uniform(*TUMOUR_RADIUS_MM)
+        self.tumour_radii_mm = ((tumour_radius_mm or drawn_mm) * rng.uniform(0.85, 1.15, 3)).tolist()
         room = np.maximum(self.liver(*liver.T), torso.cavity(*liver.T))
         self.tumour_mm = liver[np.argmax(room < max(-max(self.tumour_radii_mm) - 4, room.min() + 1))].tolist()
 

@@ -59,17 +59,20 @@ def _require_imaging(contrast: str, noise: float, shading: float) -> None:
 class Phantom:
     """A random thorax and abdomen. The seed fixes its anatomy, its way of moving and its noise."""
 
-    def __init__(self, seed: int = 0) -> None:
+    def __init__(self, seed: int = 0, *, tumour_radius_mm: float | None = None) -> None:
         require_whole(0, seed=seed)
-        self.seed = seed
+        if tumour_radius_mm is not None:
+            require_between(3, 30, tumour_radius_mm=tumour_radius_mm)
+        self.seed, self._tumour_radius_mm = seed, tumour_radius_mm
         build, organs, motion, self._texture_seed = np.random.SeedSequence(seed).spawn(4)
         torso = Torso(np.random.default_rng(build))
-        self._organs = Organs(torso, np.random.default_rng(organs))
+        self._organs = Organs(torso, np.random.default_rng(organs), tumour_radius_mm)
         self._motion = Motion(torso, np.random.default_rng(motion))
         self._atlases: dict[str, Atlas] = {}
 
     def __repr__(self) -> str:
-        return f"Phantom(seed={self.seed})"
+        size = f", tumour_radius_mm={self._tumour_radius_mm}" if self._tumour_radius_mm else ""
+        return f"Phantom(seed={self.seed}{size})"
 
     def grid(self, shape: tuple[int, int, int] = (64, 96, 128)) -> Grid:
         """An axial grid over the whole body, with this many voxels as (z, y, x)."""
