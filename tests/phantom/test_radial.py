@@ -6,7 +6,7 @@ from scipy.ndimage import center_of_mass
 
 from volmotion.errors import InputError
 from volmotion.geometry import Grid
-from volmotion.phantom import Breathing
+from volmotion.phantom import Breathing, Phantom
 from volmotion.phantom.radial import ANGLE_STEP_RAD, REPETITION_S, RadialScan, density_weights, trajectory
 
 GRID = Grid.from_axes((1, 25, 32), spacing_mm=(2, 2, 5), origin_mm=(0, 0, 0), direction=np.eye(3))
@@ -74,3 +74,11 @@ def test_bad_requests_are_refused(monkeypatch):
     monkeypatch.setitem(sys.modules, "finufft", None)
     with pytest.raises(InputError, match=r"\[radial\]"):
         scan.frame(0, 10)
+
+
+def test_tumour_of_the_study_has_the_size_asked_for():
+    phantom = Phantom(0, tumour_radius_mm=20)
+    area_mm2 = 16 * phantom.masks(grid=phantom.plane("sagittal", pixel_mm=4))["tumour"].array.sum()
+    assert np.sqrt(area_mm2 / np.pi) == pytest.approx(20, rel=0.2)
+    with pytest.raises(InputError, match="tumour_radius_mm"):
+        Phantom(0, tumour_radius_mm=0)

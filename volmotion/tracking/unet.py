@@ -14,14 +14,14 @@ from volmotion.tracking.common import GuardedTracker, Miss, Sighting, centre_pix
 from volmotion.tracking.unet_images import paint_canvases, standardise, zoom_for
 from volmotion.tracking.unet_training import train_unet
 
-N_FOLDS, N_STEPS = 5, 600
+N_FOLDS, N_STEPS = 5, 700
 # The mean Dice of each fold's contour with the joint one.
 MIN_AGREEMENT = 0.6
 # Of the labelled areas. Beyond this the target is leaving the plane, or has merged with a neighbour.
 AREA_RANGE = (0.5, 1.7)
 # A network answers even to noise, so what it outlines must also correlate with a label: close up, and with
 # the anatomy around it. Reaches are in the network's pixels, as is the blur that hides streaks.
-MIN_LIKENESS, REACHES, BLUR = 0.5, (3, 10), 1.0
+MIN_LIKENESS, REACHES, BLUR = 0.6, (3, 10, 22), 2.0
 
 
 def _dice(one: BoolArray, other: BoolArray) -> float:

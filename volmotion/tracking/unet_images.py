@@ -22,6 +22,8 @@ SPOKES = (8, 150)
 MAX_NOISE = 0.25
 # One canvas in four keeps its image quality, and one in eight has its target painted out.
 N_CANVASES, CLEAN_SHARE, ABSENT_EVERY = 160, 0.25, 8
+# A target stands out if it differs from its surroundings by this share of its own deviation.
+MIN_CONTRAST = 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,11 +80,18 @@ def _undersampled(canvas: FloatArray, rng: np.random.Generator) -> FloatArray:
     return abs(fft.ifft2(fft.fft2(canvas + real + 1j * imaginary) * weights))
 
 
-def _painted_out(canvas: FloatArray, label: FloatArray, rng: np.random.Generator) -> FloatArray:
-    """The target replaced by its surroundings, as when it leaves the plane."""
+def _painted_out(
+    canvas: FloatArray, label: FloatArray, rng: np.random.Generator
+) -> tuple[FloatArray, FloatArray]:
+    """Image and label with the target replaced by its surroundings, as when it leaves the plane."""
     hole = ndimage.binary_dilation(label > 0.1, iterations=int(rng.integers(1, 4)))
     nearest = ndimage.distance_transform_edt(hole, return_distances=False, return_indices=True)
-    return np.where(hole, ndimage.gaussian_filter(canvas[tuple(nearest)], rng.uniform(0, 4)), canvas)
+    painted = np.where(hole, ndimage.gaussian_filter(canvas[tuple(nearest)], rng.uniform(0, 4)), canvas)
+    inside = label >= label.max() / 2
+    # A region that does not stand out is known only by what lies around it, which painting leaves in place.
+    if abs(np.median((canvas - painted)[inside])) < MIN_CONTRAST * canvas[inside].std():
+        return canvas, label
+    return painted, np.zeros_like(label)
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,7 +136,7 @@ def paint_canvases(
     for pair, number, source in zip(pairs, rounds, sources, strict=True):
         canvas, label = plain[source]
         if number % ABSENT_EVERY == 1:
-            canvas, label = _painted_out(canvas, label, rng), np.zeros_like(label)
+            canvas, label = _painted_out(canvas, label, rng)
         canvas = canvas ** np.exp(rng.uniform(-GAMMA, GAMMA))
         pair[:] = canvas if rng.random() < CLEAN_SHARE else _undersampled(canvas, rng), label
     return Canvases(pairs, sources, np.clip(np.multiply(SHIFT, masks[0].shape) / zoom.step, *SHIFT_LIMITS))
