@@ -5,6 +5,8 @@ from .evaluation import Targets as Targets
 from .evaluation import Tre as Tre
 from .evaluation import evaluate_steps as evaluate_steps
 from .evaluation import target_registration_error as target_registration_error
+from .evaluation.contours import ContourScores as ContourScores
+from .evaluation.contours import score_contours as score_contours
 from .forecast import Forecast as Forecast
 from .forecast import make_forecaster as make_forecaster
 from .geometry import Deformation as Deformation
@@ -58,5 +60,6 @@ from .surrogate import estimate_motion as estimate_motion
 from .surrogate import register_slices as register_slices
 from .tracking import Contour as Contour
 from .tracking import make_tracker as make_tracker
+from .tracking.forecasters import make_contour_forecaster as make_contour_forecaster
 
 __version__: str

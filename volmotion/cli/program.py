@@ -7,7 +7,7 @@ import typer
 from typer.core import TyperGroup
 
 from volmotion import __version__
-from volmotion.cli import building, evaluating, pooling, running, simulating, tracing
+from volmotion.cli import building, evaluating, pooling, running, simulating, tracing, tracking
 from volmotion.cli.options import ListOptions
 from volmotion.errors import InputError
 
@@ -23,6 +23,7 @@ VERBS = (
     running.forecast,
     evaluating.evaluate,
     running.export,
+    tracking.track,
     tracing.trace,
     tracing.finetune,
     tracing.benchmark,

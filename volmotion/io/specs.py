@@ -174,6 +174,21 @@ class PointRow(Spec):
     status: Status
 
 
+class CentroidRow(Spec):
+    """A row of centroids.csv or forecasts.csv: the target at target_time_s, as known at time_s."""
+
+    frame: NonNegativeInt
+    time_s: float
+    target_time_s: float
+    x_mm: float
+    y_mm: float
+    z_mm: float
+    area_mm2: NonNegativeFloat
+    confidence: Annotated[float, Field(ge=0, le=1)]
+    status: Literal["ok", "lost"]
+    reason: str
+
+
 class StepRow(Spec):
     """A row of a run's steps.csv. The columns now_1, ... and ahead_1, ... follow, one for each mode."""
 

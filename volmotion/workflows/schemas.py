@@ -23,6 +23,7 @@ from volmotion.workflows.phantom import PhantomReport
 from volmotion.workflows.population import PopulationReport
 from volmotion.workflows.register import RegisterReport
 from volmotion.workflows.trace import FinetuneReport, TraceReport
+from volmotion.workflows.track import TrackReport
 
 DIALECT = "https://json-schema.org/draft/2020-12/schema"
 LAYOUTS: dict[str, type] = {
@@ -46,6 +47,8 @@ LAYOUTS: dict[str, type] = {
     "daily-report": DailyReport,
     "masks-row": specs.MaskRow,
     "evaluate-report": EvaluateReport,
+    "track-report": TrackReport,
+    "centroids-row": specs.CentroidRow,
     "trace-report": TraceReport,
     "finetune-report": FinetuneReport,
     "benchmark-report": BenchmarkReport,
