@@ -1,4 +1,4 @@
-"""Trackers from one label, beside OpenCV's DIS flow and SimpleITK's B-splines: `tracking_accuracy.py [NAME...]`.
+"""The trackers named as arguments, from one label, beside OpenCV's DIS flow and SimpleITK's B-splines.
 
 Times are processor time per frame, so run it on one thread. The peers register the whole frame to the label.
 """
@@ -38,7 +38,7 @@ class DisFlow(GuardedTracker):
 class BSpline(GuardedTracker):
     def __init__(self, frames, masks):
         super().__init__(frames, masks)
-        self.label, self.mask = self.as_sitk(frames[0].array[0]), self.as_sitk(masks[0])
+        self.label, self.mask = self.as_sitk(unit_range(frames[0].array[0])), self.as_sitk(masks[0])
 
     def as_sitk(self, array):
         image = sitk.GetImageFromArray(array.astype(np.float32))
@@ -46,14 +46,14 @@ class BSpline(GuardedTracker):
         return image
 
     def locate(self, image):
-        fixed, method = self.as_sitk(image), sitk.ImageRegistrationMethod()
+        fixed, method = self.as_sitk(unit_range(image)), sitk.ImageRegistrationMethod()
         mesh = np.round(self.grid.size * self.grid.spacing_mm / BSPLINE_MM)[:2].astype(int).tolist()
         method.SetInitialTransform(sitk.BSplineTransformInitializer(fixed, mesh))
         method.SetMetricAsMeanSquares()
         method.SetInterpolator(sitk.sitkLinear)
-        method.SetOptimizerAsLBFGSB(numberOfIterations=30)
+        method.SetOptimizerAsLBFGS2(numberOfIterations=30, solutionAccuracy=1e-9)
         method.SetShrinkFactorsPerLevel([4, 2, 1])
-        method.SetSmoothingSigmasPerLevel([4, 2, 0])
+        method.SetSmoothingSigmasPerLevel([8, 4, 0])
         moved = sitk.Resample(self.mask, fixed, method.Execute(fixed, self.label), sitk.sitkLinear)
         return Sighting(sitk.GetArrayFromImage(moved), 1.0)
 
@@ -61,6 +61,7 @@ class BSpline(GuardedTracker):
 PEERS = {
     "DIS medium": lambda *label: DisFlow(*label, cv2.DISOPTICAL_FLOW_PRESET_MEDIUM),
     "DIS fast": lambda *label: DisFlow(*label, cv2.DISOPTICAL_FLOW_PRESET_FAST),
+    "DIS ultrafast": lambda *label: DisFlow(*label, cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST),
     "B-spline": BSpline,
 }
 

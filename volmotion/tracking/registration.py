@@ -12,12 +12,12 @@ from volmotion.kernels.total_variation import TotalVariationSolver
 from volmotion.tracking.templates import TemplateTracker
 
 # Strain below 0.1 is smoothed as if elastic. Above 0.3 tissue may slide, as a lung does along the ribs.
-TISSUE = Tissue(0.3, 0.1, 0.3, 0.3, 3.0)
+TISSUE = Tissue(0.25, 0.1, 0.3, 0.3, 3.0)
 # In units of local contrast: larger residuals count by their size, not their square.
 ROBUST_CONTRAST = 0.5
 # Per pixel squared. It only keeps featureless regions solvable.
 DAMPING = 1e-3
-N_ITERATIONS, N_SWEEPS = 5, 16
+N_ITERATIONS, N_SWEEPS = 4, 16
 
 
 class RegistrationTracker(TemplateTracker):

@@ -1,0 +1,112 @@
+"""Whether a match is the target. Some patch always correlates best, even in pure noise."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from volmotion.arrays import FloatArray
+
+# The correlation that the target must reach alone, and in surroundings that match.
+LEAST_ALONE, LEAST_SUPPORTED = 0.45, 0.3
+# It must also reach this share of its usual correlation, or of its surroundings' if noise has lowered both.
+LEAST_SHARE = 0.7
+# The surroundings of chance matches stay below this correlation, even after registration.
+LEAST_CONTEXT = 0.45
+# A target that correlates this close to usual needs no support from its surroundings: in place, after a jump.
+SLACK_NEAR, SLACK_FAR = 0.2, 0.06
+# After a jump it must also reach this, as the best of thousands of places was taken.
+CONVINCING = 0.85
+# Target and surroundings may fall short of 1 by these multiples of the usual, plus a margin.
+TARGET_SHORTFALL, CONTEXT_SHORTFALL, MARGIN = 3.0, 2.0, 0.1
+# A deep breath deforms more than the usual ones do.
+JUMP_MARGIN = 0.15
+# Usual correlations start here, and move at least this share of the way to each trusted frame's.
+FIRST_USUAL, USUAL_RATE = 0.8, 0.05
+# The visible area of a target changes by less than this factor while it stays in the plane and in view.
+AREA_FACTOR = 1.6
+# A label stands out if it has this many pixels, and this share of its rim is this many deviations from them.
+N_DISTINCT, DISTINCT_SHARE, DISTINCT_DEVIATIONS = 12, 0.7, 1.0
+# Such a target must keep this share of its step in brightness.
+LEAST_STEP = 0.3
+# At most this share of the target and its rim may newly lack signal.
+MOST_EMPTY = 0.15
+MAD_TO_SIGMA = 1.48
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """`target` and `context` correlate with the label. `step` is the target's brightness less its rim's."""
+
+    target: float
+    context: float
+    area_pixels: float
+    step: float
+    is_distinct: bool
+    empty_share: float
+
+
+def weigh(
+    patch: FloatArray,
+    warped: FloatArray,
+    brightness: FloatArray,
+    distance_mm: FloatArray,
+    rim_mm: float,
+    area: float,
+) -> Evidence:
+    """From patches of the frame, of the label carried onto it, and of the distance from the target."""
+    near, is_inside = distance_mm <= rim_mm, distance_mm <= rim_mm / 8
+    seen = (patch != 0) & (warped != 0)
+    target, context = (_correlation(patch[part], warped[part]) for part in (seen & near, seen & ~near))
+    inside, rim = brightness[is_inside], brightness[near & ~is_inside]
+    level = _median(inside)
+    step, deviation = level - _median(rim), MAD_TO_SIGMA * _median(np.abs(inside - level))
+    n_apart = np.count_nonzero((level - rim) * np.sign(step) > DISTINCT_DEVIATIONS * deviation)
+    is_distinct = bool(len(inside) >= N_DISTINCT and n_apart > DISTINCT_SHARE * len(rim))
+    empty_share = np.count_nonzero(brightness[near] == 0) / max(np.count_nonzero(near), 1)
+    return Evidence(target, context, area, step, is_distinct, float(empty_share))
+
+
+class Judge:
+    """Learns from trusted frames how well this cine usually matches its labels."""
+
+    def __init__(self) -> None:
+        self._target = self._context = FIRST_USUAL
+        self._n_trusted = 1
+
+    def doubt(self, found: Evidence, label: Evidence, *, jumped: bool) -> str:
+        """Why this is not the target, or nothing."""
+        floor = LEAST_SUPPORTED if found.context >= LEAST_CONTEXT else LEAST_ALONE
+        expected = min(self._target, found.context)
+        floor = max(floor, LEAST_SHARE * expected, 1 - TARGET_SHORTFALL * (1 - expected) - MARGIN)
+        needed, context = self._target - SLACK_NEAR, min(LEAST_CONTEXT, self._context)
+        if jumped:
+            floor = max(floor, 1 - TARGET_SHORTFALL * (1 - self._target) - JUMP_MARGIN)
+            needed = max(CONVINCING, self._target - SLACK_FAR)
+            context = max(context, 1 - CONTEXT_SHORTFALL * (1 - self._context) - JUMP_MARGIN)
+        if not found.target >= floor:
+            return f"Nothing within reach looks like the target: the best correlation is {found.target:.2f}."
+        if found.target < needed and found.context < context:
+            return f"The best match is in other surroundings, which correlate at {found.context:.2f}."
+        if found.empty_share > label.empty_share + MOST_EMPTY:
+            return "Part of the target is outside the frame, or has no signal."
+        if not 1 / AREA_FACTOR < (growth := found.area_pixels / label.area_pixels) < AREA_FACTOR:
+            return f"The target shows {growth:.0%} of its labelled area."
+        if label.is_distinct and found.step / label.step < LEAST_STEP:
+            return "The target no longer stands out from its surroundings. It may have left the plane."
+        return ""
+
+    def trust(self, found: Evidence) -> None:
+        self._n_trusted += 1
+        rate = max(1 / self._n_trusted, USUAL_RATE)
+        self._target += rate * (found.target - self._target)
+        self._context += rate * (found.context - self._context)
+
+
+def _median(values: FloatArray) -> float:
+    return float(np.sort(values)[len(values) // 2]) if len(values) else 0.0
+
+
+def _correlation(one: FloatArray, other: FloatArray) -> float:
+    n = max(len(one), 1)
+    one, other = one - one.sum() / n, other - other.sum() / n
+    return float(one @ other / np.sqrt((one @ one) * (other @ other) + 1e-6))
