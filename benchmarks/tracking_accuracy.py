@@ -95,7 +95,7 @@ def main(names):
         absent = np.isnan(dice)
         print(
             f"{name:15}lost in {lost[absent].sum():.0f} of {absent.sum()} such frames and in"
-            f" {lost[~absent].sum():.0f} of {(~absent).sum()} others, whose least Dice is {np.nanmin(dice):.3f}"
+            f" {lost[~absent].sum():.0f} of {(~absent).sum()} others, least Dice {np.nanmin(dice):.3f}"
         )
 
 

@@ -24,13 +24,12 @@ JUMP_MARGIN = 0.15
 FIRST_USUAL, USUAL_RATE = 0.8, 0.05
 # The visible area of a target changes by less than this factor while it stays in the plane and in view.
 AREA_FACTOR = 1.6
-# A label stands out if it has this many pixels, and this share of its rim is this many deviations from them.
-N_DISTINCT, DISTINCT_SHARE, DISTINCT_DEVIATIONS = 12, 0.7, 1.0
-# Such a target must keep this share of its step in brightness.
-LEAST_STEP = 0.3
+# A label stands out if it has this many pixels, which differ from its rim by this many mean deviations.
+N_DISTINCT, DISTINCT_DEVIATIONS = 12, 1.5
+# Such a target must keep this share of its usual step in brightness.
+LEAST_STEP = 0.35
 # At most this share of the target and its rim may newly lack signal.
 MOST_EMPTY = 0.15
-MAD_TO_SIGMA = 1.48
 
 
 @dataclass(frozen=True)
@@ -58,10 +57,9 @@ def weigh(
     seen = (patch != 0) & (warped != 0)
     target, context = (_correlation(patch[part], warped[part]) for part in (seen & near, seen & ~near))
     inside, rim = brightness[is_inside], brightness[near & ~is_inside]
-    level = _median(inside)
-    step, deviation = level - _median(rim), MAD_TO_SIGMA * _median(np.abs(inside - level))
-    n_apart = np.count_nonzero((level - rim) * np.sign(step) > DISTINCT_DEVIATIONS * deviation)
-    is_distinct = bool(len(inside) >= N_DISTINCT and n_apart > DISTINCT_SHARE * len(rim))
+    # Means, as a median would leap where the rim is half lung and half liver.
+    step, deviation = _mean(inside) - _mean(rim), _mean(np.abs(inside - _mean(inside)))
+    is_distinct = len(inside) >= N_DISTINCT and abs(step) > DISTINCT_DEVIATIONS * deviation
     empty_share = np.count_nonzero(brightness[near] == 0) / max(np.count_nonzero(near), 1)
     return Evidence(target, context, area, step, is_distinct, float(empty_share))
 
@@ -71,7 +69,7 @@ class Judge:
 
     def __init__(self) -> None:
         self._target = self._context = FIRST_USUAL
-        self._n_trusted = 1
+        self._step_share, self._n_trusted = 1.0, 1
 
     def doubt(self, found: Evidence, label: Evidence, *, jumped: bool) -> str:
         """Why this is not the target, or nothing."""
@@ -91,22 +89,24 @@ class Judge:
             return "Part of the target is outside the frame, or has no signal."
         if not 1 / AREA_FACTOR < (growth := found.area_pixels / label.area_pixels) < AREA_FACTOR:
             return f"The target shows {growth:.0%} of its labelled area."
-        if label.is_distinct and found.step / label.step < LEAST_STEP:
+        changed = found.target < self._target - SLACK_FAR
+        if changed and label.is_distinct and found.step / label.step < LEAST_STEP * self._step_share:
             return "The target no longer stands out from its surroundings. It may have left the plane."
         return ""
 
-    def trust(self, found: Evidence) -> None:
+    def trust(self, found: Evidence, label: Evidence) -> None:
         self._n_trusted += 1
         rate = max(1 / self._n_trusted, USUAL_RATE)
         self._target += rate * (found.target - self._target)
         self._context += rate * (found.context - self._context)
+        if label.is_distinct:
+            self._step_share += rate * (found.step / label.step - self._step_share)
 
 
-def _median(values: FloatArray) -> float:
-    return float(np.sort(values)[len(values) // 2]) if len(values) else 0.0
+def _mean(values: FloatArray) -> float:
+    return float(values.sum()) / max(len(values), 1)
 
 
 def _correlation(one: FloatArray, other: FloatArray) -> float:
-    n = max(len(one), 1)
-    one, other = one - one.sum() / n, other - other.sum() / n
+    one, other = one - _mean(one), other - _mean(other)
     return float(one @ other / np.sqrt((one @ one) * (other @ other) + 1e-6))

@@ -59,7 +59,7 @@ class TemplateTracker(GuardedTracker):
             reason = "The best match is another structure of the labelled frame."
         if reason:
             return Miss(reason, 0.4 * found.target)
-        self._judge.trust(found)
+        self._judge.trust(found, self._labels[match.label])
         self._last, self._in_sight = match.corner, True
         return Sighting(share, found.target)
 
@@ -72,7 +72,7 @@ class TemplateTracker(GuardedTracker):
         share = self._pull(self._outlines[match.label], field, stride, stride)[0]
         share = cut(share, -(corner + search.origin) * search.stride, self.grid.size[:2])
         signal = image[:: stride[1], :: stride[0]] - image.min()
-        brightness = cut(signal, corner + search.origin, search.size)[None] / max(signal.mean(), 1e-30)
+        brightness = cut(signal, corner + search.origin, search.size)[None] / max(signal.std(), 1e-30)
         distance_mm = self._pull(search.distances_mm[match.label][None], field)
         rim_mm = max(RIM_MM, 1.5 * search.pixel_mm.max())
         warped = self.warped(match.label, field)
