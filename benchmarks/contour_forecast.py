@@ -12,12 +12,13 @@ from real_scans import data_folder
 from scipy.ndimage import gaussian_filter
 
 import volmotion as vm
+from volmotion.geometry.resample import resample
 from volmotion.registration.engine import make_engine
 from volmotion.tracking.forecasters import CONTOUR_FORECASTERS, DEFAULT_CONTOUR_FORECASTER
 
 RADIUS_MM, PLACING_S, SCORED_FROM_S, N_AHEAD = 20.0, 10.0, 30.0, 3
-# The truth is registered within this distance of the target, which leaves room for the deepest breath.
-REACH_MM = 72.0
+# The truth is registered within this distance of the target.
+REACH_MM = 60.0
 RIVALS = {name: (name, {}) for name in CONTOUR_FORECASTERS}
 RIVALS["shift:lstm-online"] = "shift", {"forecaster": "lstm-online"}
 RIVALS["shift:ridge"] = "shift", {"forecaster": "ridge"}
@@ -32,18 +33,21 @@ def place_target(frames):
 
 
 def model_labels(frames, mask):
-    """By the number of the frame."""
-    grid = frames[0].grid
-    box = vm.Volume(mask, grid).cropped(margin=round((REACH_MM - RADIUS_MM) / grid.spacing_mm[0])).grid
+    """By the number of the frame. Each starts from the last one's shift, or deep breaths would be missed."""
+    grid, target = frames[0].grid, vm.Volume(mask, frames[0].grid)
+    box = target.cropped(margin=round((REACH_MM - RADIUS_MM) / grid.spacing_mm[0])).grid
     engine = make_engine("native", vm.Volume(frames[0].array, grid).within(box))
-    inside, labels = vm.Volume(mask, grid).sample_points(grid.n_voxels), {}
+    inside, shift_mm, labels = target.sample_points(grid.n_voxels), np.zeros(3), {}
     for n, frame in enumerate(frames):
+        # Whole pixels, so that nothing is blurred.
+        pixels = (grid.inverse_affine[:3, :3] @ shift_mm).round()
+        seen = resample(frame.array, grid, box.window(start=pixels, step=1, size=box.size), extend=True)
+        found = engine.register(vm.Volume(seen, box))
+        motion = vm.Deformation(found.vectors_mm + grid.affine[:3, :3] @ pixels, found.nodes, grid, grid)
+        centroid_mm = motion.move_points(inside).mean(axis=0)
+        shift_mm = centroid_mm - target.centroid_mm
         if frame.time_s - frames[0].time_s >= SCORED_FROM_S:
-            found = engine.register(vm.Volume(frame.array, grid).within(box))
-            motion = vm.Deformation(found.vectors_mm, found.nodes, grid, grid)
-            centroid_mm = motion.move_points(inside).mean(axis=0)
-            carried = motion.warp(vm.Volume(mask, grid)).array[0]
-            labels[n] = vm.Contour(carried, centroid_mm, frame.time_s, 1.0, "ok")
+            labels[n] = vm.Contour(motion.warp(target).array[0], centroid_mm, frame.time_s, 1.0, "ok")
     return labels
 
 

@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 from PIL import Image
+from pydicom import Dataset
+from pydicom.uid import RTStructureSetStorage
 
 import volmotion as vm
 from volmotion.io import cine_masks
@@ -161,3 +163,33 @@ def test_bad_input_gives_one_line_and_no_output(files, fails, tmp_path, monkeypa
     fails(["track", files.sagittal, *first, "--out", files.first.parent], "replace the input")
     monkeypatch.setattr(cine_masks, "MAX_SIZE", 5)
     fails([*start, *first], "Split it")
+
+
+def test_volumes_and_single_frames_are_not_tracked(files, fails, tmp_path):
+    thick = files.grid.window(start=0, step=1, size=(8, 8, 8))
+    vm.write_cine([vm.Frame(np.ones(thick.shape), thick, n / 4) for n in range(2)], tmp_path / "3d.nii.gz")
+    rest = ["--mask", files.first, "--out", tmp_path / "out"]
+    fails(["track", tmp_path / "3d.nii.gz", *rest], "single slice")
+    fails(["track", files.image, "--rate", 4, *rest], "one frame")
+
+
+def test_dicom_cine_is_tracked_from_a_structure_set(data_dir, figures, tmp_path):
+    folder = data_dir / "liver-cine" / "a-dicom"
+    grid, turn = vm.read_cine(folder)[0].grid, np.linspace(0, 2 * np.pi, 40, endpoint=False)
+    ring_mm = grid.to_world(np.c_[grid.size[0] / 2 + 11 * np.cos(turn), 85 + 11 * np.sin(turn), 0 * turn])
+    contour, roi, outlines, structures = Dataset(), Dataset(), Dataset(), Dataset()
+    contour.update(
+        {"ContourGeometricType": "CLOSED_PLANAR", "ContourData": ring_mm.round(3).ravel().tolist()}
+    )
+    contour.NumberOfContourPoints = len(ring_mm)
+    roi.update({"ROINumber": 1, "ROIName": "GTV"})
+    outlines.update({"ReferencedROINumber": 1, "ContourSequence": [contour]})
+    structures.update(
+        {"SOPClassUID": RTStructureSetStorage, "SOPInstanceUID": "1.2.3", "Modality": "RTSTRUCT"}
+    )
+    structures.update({"StructureSetROISequence": [roi], "ROIContourSequence": [outlines]})
+    structures.save_as(tmp_path / "RS.dcm", implicit_vr=True, enforce_file_format=True)
+    report = figures("track", folder, "--mask", tmp_path / "RS.dcm", "--out", tmp_path / "out")
+    first = rows(tmp_path / "out" / "centroids.csv")[0]
+    assert report["n_frames"] == len(vm.read_cine(tmp_path / "out" / "masks.nii.gz")) == 60
+    assert (first.x_mm, first.y_mm, first.z_mm) == pytest.approx(ring_mm.mean(axis=0), abs=0.5)

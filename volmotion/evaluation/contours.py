@@ -55,8 +55,8 @@ class ContourScorer:
         else:
             row = [0.0, *[(self._grid.size * self._grid.spacing_mm)[:2].max()] * 4]
         self._n_frames += 1
-        self._sums += row
-        self._least_dice = min(self._least_dice, row[0])
+        self._sums += np.array(row)
+        self._least_dice = min(self._least_dice, float(row[0]))
 
     def scores(self) -> ContourScores | None:
         """None until a frame has been scored."""

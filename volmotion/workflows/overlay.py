@@ -51,7 +51,11 @@ class Overlay:
         picture.paste(Image.fromarray(pixels), ((SIDE_PIXELS - self._size[0]) // 2, BAR_PIXELS))
         pen = ImageDraw.Draw(picture)
         lost = tracked.status == "lost"
-        status = f"LOST: {tracked.reason}" if lost else f"ok, confidence {tracked.confidence:.2f}"
+        status = (
+            f"LOST: {tracked.reason.partition(':')[0]}"
+            if lost
+            else f"ok, confidence {tracked.confidence:.2f}"
+        )
         pen.text((8, 3), f"{time_s:.2f} s", WHITE, self._font)
         pen.text((96, 3), status, LOST_COLOUR if lost else WHITE, self._font)
         for n, name in enumerate(reversed(masks)):

@@ -114,7 +114,8 @@ def track_files(
                 if ahead:
                     keep_ahead(number, ahead)
                 if now.status == "lost":
-                    reasons[now.reason] += 1
+                    # The figures after a colon differ from frame to frame.
+                    reasons[now.reason.partition(":")[0]] += 1
                 others = judge.add(number, now, ahead)
                 if movie != "none":
                     film(overlay.draw(frame, now, frame.time_s - plane.times_s[0], **others))

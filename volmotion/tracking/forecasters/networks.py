@@ -58,11 +58,11 @@ class OnlineNetwork(LastContour, ABC):
         grid, picture = frame.grid, self._picture(frame, mask)
         if self._waiting is None:
             self._side_mm = side_mm(mask, MARGIN_MM)
-            self._waiting = Waiting(frame.time_s, picture)
+            self._waiting = Waiting(frame.time_s, picture.astype(np.float64))
         window = square(grid, centroid_mm, self._side_mm, N_PIXELS)
         lagged = self._recent.add(frame.time_s, picture)
         past = np.concatenate([resample(one, grid, window, extend=True) for one in lagged])
-        waiting, arrivals = self._waiting.receive(frame.time_s, picture)
+        waiting, arrivals = self._waiting.receive(frame.time_s, picture.astype(np.float64))
         self._waiting = waiting.add(frame.time_s + self.horizon_s, np.append(centroid_mm, past))
         for arrival in arrivals:
             then = square(grid, arrival.note[:3], self._side_mm, N_PIXELS)

@@ -1,5 +1,6 @@
 """A motion model of the window round the target, whose coefficients are forecast."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,15 +9,15 @@ from volmotion.arrays import BoolArray, FloatArray
 from volmotion.errors import InputError
 from volmotion.forecast import make_forecaster
 from volmotion.geometry import Deformation, Frame, Volume
-from volmotion.geometry.resample import pull, resample
+from volmotion.geometry.resample import pull
 from volmotion.motion.pca import Components, FieldPca
 from volmotion.registration.native import LEVELS, NativeEngine
 from volmotion.tracking.forecasters.patches import side_mm, square
 from volmotion.tracking.forecasters.protocol import LastContour
 from volmotion.tracking.forecasters.shift import ShiftForecaster
 
-# Room for a deep breath. The finest level of registration is left out: three modes hold none of its detail.
-MARGIN_MM, PIXEL_MM = 40.0, LEVELS[-2].voxel_mm
+# The finest level of registration is left out: three modes hold none of its detail.
+MARGIN_MM, PIXEL_MM = 30.0, LEVELS[-2].voxel_mm
 N_MODES, FEWEST_FRAMES = 3, 8
 
 
@@ -39,8 +40,12 @@ class PcaForecaster(LastContour):
         if not self._times_s:
             side = side_mm(mask, MARGIN_MM)
             self._window = square(frame.grid, centroid_mm, side, round(side / PIXEL_MM))
-            self._engine = NativeEngine(self._seen(frame), levels=LEVELS[:-1])
-        found = self._engine.register(self._seen(frame))
+            self._first_mm = np.array(centroid_mm)
+            self._engine = NativeEngine(self._seen(frame, np.zeros(3)), levels=LEVELS[:-1])
+        # The window follows the target, or a deep breath would carry it out of the registration's reach.
+        shift_mm = centroid_mm - self._first_mm
+        found = self._engine.register(self._seen(frame, shift_mm))
+        found = replace(found, vectors_mm=found.vectors_mm + shift_mm)
         if self._model is None:
             self._learn(frame.time_s, found, mask)
             return self._meanwhile._forecast(frame, mask, centroid_mm)
@@ -53,8 +58,9 @@ class PcaForecaster(LastContour):
         back = Deformation(self._model.field(ahead), nodes, grid, grid)
         return back.warp(at_rest).array
 
-    def _seen(self, frame: Frame) -> Volume:
-        return Volume(resample(frame.array, frame.grid, self._window, extend=True), self._window)
+    def _seen(self, frame: Frame, shift_mm: FloatArray) -> Volume:
+        window, field_mm = self._window, shift_mm.astype(np.float32).reshape(1, 1, 1, 3)
+        return Volume(pull(frame.array, frame.grid, window, field_mm, window, extend=True), window)
 
     def _learn(self, time_s: float, found: Deformation, mask: Volume) -> None:
         if not self._times_s:
