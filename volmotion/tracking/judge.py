@@ -60,8 +60,8 @@ def weigh(
     # Means, as a median would leap where the rim is half lung and half liver.
     step, deviation = _mean(inside) - _mean(rim), _mean(np.abs(inside - _mean(inside)))
     is_distinct = len(inside) >= N_DISTINCT and abs(step) > DISTINCT_DEVIATIONS * deviation
-    empty_share = np.count_nonzero(brightness[near] == 0) / max(np.count_nonzero(near), 1)
-    return Evidence(target, context, area, step, is_distinct, float(empty_share))
+    empty_share = _mean((brightness[near] == 0).astype(np.float32))
+    return Evidence(target, context, area, step, is_distinct, empty_share)
 
 
 class Judge:
