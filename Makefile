@@ -27,4 +27,4 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 schemas: $(INSTALLED)
-	$(BIN)/python -m volmotion.workflows.schemas data_specs
+	$(BIN)/python -m volmotion.cli.schemas data_specs

@@ -7,6 +7,7 @@ from .evaluation import evaluate_steps as evaluate_steps
 from .evaluation import target_registration_error as target_registration_error
 from .evaluation.contours import ContourScores as ContourScores
 from .evaluation.contours import score_contours as score_contours
+from .evaluation.gating import score_gating as score_gating
 from .forecast import Forecast as Forecast
 from .forecast import make_forecaster as make_forecaster
 from .geometry import Deformation as Deformation
@@ -15,6 +16,7 @@ from .geometry import Grid as Grid
 from .geometry import Landmarks as Landmarks
 from .geometry import Track as Track
 from .geometry import Volume as Volume
+from .geometry.surface import surface as surface
 from .io.cine import read_cine as read_cine
 from .io.cine import write_cine as write_cine
 from .io.images import read_field as read_field
@@ -40,6 +42,7 @@ from .io.traces import TraceFormat as TraceFormat
 from .io.traces import read_trace as read_trace
 from .monitor import MotionMonitor as MotionMonitor
 from .monitor import Step as Step
+from .monitor.gating import Gate as Gate
 from .motion import MotionModel as MotionModel
 from .motion import MotionState as MotionState
 from .motion import QualityWarning as QualityWarning
@@ -61,5 +64,7 @@ from .surrogate import register_slices as register_slices
 from .tracking import Contour as Contour
 from .tracking import make_tracker as make_tracker
 from .tracking.forecasters import make_contour_forecaster as make_contour_forecaster
+from .view.plotting import plot as plot
+from .view.report.writing import write_report as write_report
 
 __version__: str

@@ -15,7 +15,7 @@ from safetensors import safe_open
 
 import volmotion as vm
 from volmotion.workflows import demo
-from volmotion.workflows.schemas import schemas
+from volmotion.cli.schemas import schemas
 
 SPECS = Path(__file__).parents[2] / "data_specs"
 TEXT_COLUMNS = ("name", "status", "reason", "content", "structure", "file")

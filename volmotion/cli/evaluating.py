@@ -7,12 +7,24 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from volmotion.cli.options import CineRate, Coordinates, Json, Points, Series, Untrusted
+from volmotion.cli.options import (
+    Boundary,
+    CineRate,
+    Coordinates,
+    GateTarget,
+    Json,
+    Margin,
+    Points,
+    Series,
+    Truth,
+    Untrusted,
+)
 from volmotion.cli.text import counted, evaluation_lines, figure, listed, show, table, tre_table
 
 if TYPE_CHECKING:
     from volmotion.evaluation import Evaluation
     from volmotion.evaluation.frames import FrameScores
+    from volmotion.evaluation.gating import GatingScores
     from volmotion.workflows.evaluate import EvaluateReport
 
 METHODS = {"no_motion_model": "No motion model", "no_forecast": "No forecast", "ahead": "Forecast"}
@@ -20,9 +32,7 @@ METHODS = {"no_motion_model": "No motion model", "no_forecast": "No forecast", "
 
 def evaluate(
     run: Annotated[Path, Argument(metavar="RUN", help="A folder that `forecast` wrote.")],
-    truth: Annotated[
-        Path | None, Option(metavar="CSV", help="True positions: time_s,name,x_mm,y_mm,z_mm.")
-    ] = None,
+    truth: Truth = None,
     phase_landmarks: Annotated[
         list[Path] | None, Option(metavar="CSV...", help="True positions in each phase of the scan.")
     ] = None,
@@ -45,18 +55,28 @@ def evaluate(
         float | None,
         Option(metavar="S", help="Interpolate the truth across gaps up to this.  [default: 0.35]"),
     ] = None,
+    latency: Annotated[
+        float | None, Option(metavar="S", help="Score gating for a beam this late.  [default: the horizon]")
+    ] = None,
+    gate: GateTarget = None,
+    margin: Margin = None,
+    boundary: Boundary = None,
     include_untrusted: Untrusted = False,
     each: Annotated[bool, Option("--each", help="Also list each point.")] = False,
     as_json: Json = False,
 ) -> None:
     """Score a run against the truth, or against the frames that came later."""
+    from volmotion.monitor.gating import Gating
     from volmotion.workflows.evaluate import Evidence, evaluate_files
 
+    gating = Gating(gate, margin, boundary)
     report = evaluate_files(
         run,
         Evidence(truth, phase_landmarks or (), masks, cine or (), hold_out, series or (), rate),
         points=points,
         coordinates=coordinates,
+        gating=None if gating == Gating() and latency is None else gating,
+        latency_s=latency,
         start_s=start,
         include_untrusted=include_untrusted,
         max_gap_s=max_gap,
@@ -92,10 +112,27 @@ def _paragraphs(report: "EvaluateReport", each: bool) -> Iterator[list[str]]:
     for name, found in (report.structures or {}).items():
         cells = ([label, *map(figure, astuple(getattr(found, key)))] for key, label in METHODS.items())
         yield table([[f"{name}, {counted(found.n_masks, 'mask')}", "Dice", "Hausdorff, mm", "95th"], *cells])
+    if report.gating:
+        yield _gating_lines(report.gating, has_truth=report.tre is not None)
     if report.frames:
         yield _frame_lines("later frame", report.frames, METHODS)
     if report.held_out:
         yield _frame_lines("held-out frame", report.held_out, METHODS | {"now": "Estimate of the present"})
+
+
+def _gating_lines(scores: "GatingScores", *, has_truth: bool) -> list[str]:
+    rows = [["Beam", "duty cycle", "accuracy", "on while out, s", "tracking RMS, mm", "95% margin, mm"]]
+    beams = {"Forecast": scores.forecast, "No forecast": scores.no_forecast}
+    for label, beam in (beams | {"  at the same duty": scores.no_forecast_same_duty}).items():
+        rows.append(
+            [label, f"{beam.duty_cycle:.1%}", f"{beam.accuracy:.1%}", *map(figure, astuple(beam)[2:])]
+        )
+    return [
+        f"Gating on {scores.target}, {scores.latency_s:g} s late.",
+        f"By {'the truth' if has_truth else 'later estimates'}, "
+        f"it was inside for {scores.inside_share:.0%} of {scores.duration_s:.0f} s.",
+        *table(rows),
+    ]
 
 
 def _point_lines(result: "Evaluation") -> list[str]:

@@ -35,6 +35,15 @@ CineRate = Annotated[
     float | None,
     typer.Option(metavar="HZ", help="Frames a second, of all planes together, for a cine with no times."),
 ]
+Truth = Annotated[
+    Path | None, typer.Option(metavar="CSV", help="True positions: time_s,name,x_mm,y_mm,z_mm.")
+]
+GateTarget = Annotated[str | None, typer.Option(metavar="NAME", help="The structure or point to gate on.")]
+Margin = Annotated[
+    float | None,
+    typer.Option(metavar="MM", help="How far it may be from its place on the reference.  [default: 5]"),
+]
+Boundary = Annotated[str | None, typer.Option(metavar="NAME", help="A structure that it must stay within.")]
 Untrusted = Annotated[
     bool, typer.Option("--include-untrusted", help='Also take steps whose status is not "ok".')
 ]

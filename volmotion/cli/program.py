@@ -7,7 +7,17 @@ import typer
 from typer.core import TyperGroup
 
 from volmotion import __version__
-from volmotion.cli import building, evaluating, pooling, running, simulating, tracing, tracking
+from volmotion.cli import (
+    building,
+    evaluating,
+    pooling,
+    running,
+    serving,
+    simulating,
+    tracing,
+    tracking,
+    viewing,
+)
 from volmotion.cli.options import ListOptions
 from volmotion.errors import InputError
 
@@ -21,8 +31,12 @@ VERBS = (
     pooling.population,
     building.daily,
     running.forecast,
+    serving.serve,
+    serving.replay,
     evaluating.evaluate,
     running.export,
+    viewing.view,
+    viewing.report,
     tracking.track,
     tracing.trace,
     tracing.finetune,

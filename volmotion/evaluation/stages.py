@@ -7,12 +7,12 @@ import numpy as np
 
 from volmotion.arrays import FloatArray
 from volmotion.errors import InputError
-from volmotion.evaluation.targets import Targets
 from volmotion.evaluation.truth import positions_at
 from volmotion.geometry import Landmarks, Track
 from volmotion.monitor import Step
 from volmotion.motion import MotionModel
 from volmotion.motion.shapes import N_SETUP_SHAPES
+from volmotion.motion.targets import Targets
 
 # With fewer, the modes and the set-up can meet any truth, and the model would seem perfect.
 FEWEST_POINTS = 10

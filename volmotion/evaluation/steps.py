@@ -8,11 +8,11 @@ import numpy as np
 
 from volmotion.arrays import FloatArray
 from volmotion.errors import InputError
-from volmotion.evaluation.targets import Targets
 from volmotion.evaluation.tre import Tre, target_registration_error
 from volmotion.evaluation.truth import MAX_GAP_S, positions_at
 from volmotion.geometry import Track
 from volmotion.monitor import Step
+from volmotion.motion.targets import Targets
 
 NO_TRUTH = "no_truth"
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -81,6 +81,14 @@ class Deformation:
     def itk_field(self) -> FloatArray:
         """The dense (z, y, x, 3) field on the target grid with which ITK and ANTs repeat `warp`."""
         return resample_field(*self.pull_field, self.target)
+
+    def to_pyvista(self) -> Any:
+        """A `pyvista.ImageData` of nodes in the source, which `displacement_mm` carries to the target."""
+        vectors, nodes = self.inverse().pull_field
+        image = Volume(np.linalg.norm(vectors, axis=-1), nodes).to_pyvista()
+        image.rename_array("values", "magnitude_mm")
+        image.point_data.set_vectors(vectors.reshape(-1, 3), "displacement_mm")
+        return image
 
     @cached_property
     def pull_field(self) -> tuple[FloatArray, Grid]:

@@ -56,6 +56,12 @@ class Grid:
         return cls(shape, affine)
 
     @classmethod
+    def around(cls, centre_mm: ArrayLike, steps_mm: FloatArray, shape: tuple[int, int, int]) -> Self:
+        """Build a grid as live protocols describe one. The columns of `steps_mm` are along x, y and z."""
+        origin_mm = centre_mm - steps_mm @ (np.array(shape[::-1]) - 1) / 2
+        return cls.from_axes(shape, spacing_mm=1.0, origin_mm=origin_mm, direction=steps_mm)
+
+    @classmethod
     def from_sitk(cls, image: Any) -> Self:
         """The grid of a 3D SimpleITK image."""
         if image.GetDimension() != 3:

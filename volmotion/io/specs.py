@@ -158,6 +158,8 @@ class RunSpec(FileSpec):
     versions: dict[str, str]
     model_sha256: Sha256
     points: tuple[LandmarkRow, ...] = Field(description="The given points, on the reference.")
+    planes: tuple[GridSpec, ...] = Field(description="The first few grids on which frames came.")
+    n_dropped: NonNegativeInt = Field(0, description="Live frames that were passed over for newer ones.")
     n_steps: NonNegativeInt | None = Field(description="Null until the run is finished.")
 
 

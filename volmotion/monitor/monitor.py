@@ -16,6 +16,8 @@ from volmotion.surrogate.extractor import make_extractor
 WARM_UP_S = 5.0
 # A frame can be overtaken on its way, but not by this much: then the clock is wrong.
 MOST_LATE_S = 2.0
+# After this long with no frame at all, nothing is known of the breath, and the warm-up starts again.
+LONGEST_PAUSE_S = 10.0
 # A forecast errs along one line, and it leaves out the corrections, so its 95% radius needs this much more.
 FORECAST_MARGIN = 1.2
 # Until the forecaster knows the size of a breath, the depth is taken to change this fast.
@@ -56,6 +58,8 @@ class MotionMonitor:
     def step(self, frame: Frame) -> Step:
         if frame.time_s < self._last_time_s - MOST_LATE_S:
             raise InputError(f"Time runs backwards, from {self._last_time_s} s to {frame.time_s} s.")
+        if frame.time_s > self._last_time_s + LONGEST_PAUSE_S:
+            self._seen_s, self._last_trusted_s = 0.0, -np.inf
         if frame.time_s < self._last_time_s:
             estimate = self._extractor.guess(frame.time_s, LATE)
         else:

@@ -24,6 +24,7 @@ MODEL_ERROR_MM = 0.05
 MODEL_ERROR_SHARE = 0.07
 # A model is linear, and is not trusted this many breaths beyond its scan.
 DEPTH_RANGE = (-1.0, 3.0)
+N_ORGAN_POINTS = 200
 
 
 class CineReader(Protocol):
@@ -128,6 +129,14 @@ class MotionModel:
     def breath_mm(self) -> float:
         """How far the organs move in the scan."""
         return self.full_breath * organ_reach_mm(self.modes_mm[0], self.body)
+
+    @cached_property
+    def organ_points_mm(self) -> FloatArray:
+        """Points spread through the tissue that breathes."""
+        reach = np.linalg.norm(self.modes_mm[0], axis=-1) * self.body
+        moving = Volume(reach >= 0.5 * self.breath_mm / self.full_breath, self.nodes)
+        points = moving.sample_points(N_ORGAN_POINTS)
+        return points[self.reference.grid.contains(points)]
 
     def turned_to(self, direction: FloatArray) -> "MotionModel":
         """The same model, with its voxels and nodes in the order of these axes."""

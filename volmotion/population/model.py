@@ -65,12 +65,23 @@ class PopulationModel:
     def _anatomy(self) -> Anatomy:
         return Anatomy(self.template, self.organs)
 
+    def on_template(self) -> MotionModel:
+        """The population's usual breath, as a model of its template."""
+        doubt = HIDDEN_SHARE * self.doubt
+        return borrowed_model(
+            self.template, self.nodes, self.modes_mm, self.cycle, doubt, self.organs, self._engine
+        )
+
+    @property
+    def _engine(self) -> str:
+        return "simulated population" if self.simulated else "population"
+
     def personalize(
         self, volume: Volume, *, structures: Mapping[str, Volume] | None = None, inhale: Volume | None = None
     ) -> MotionModel:
         """A model for someone who has only this scan, or also one at `inhale`.
 
-        `structures` are drawn on `volume`. A liver, lungs, kidneys or spleen guide the alignment.
+        `structures` are drawn on `volume`. Organs among them guide the alignment.
         """
         structures = dict(structures or {})
         require_structures(structures, volume.grid)
@@ -83,7 +94,7 @@ class PopulationModel:
                 )
             alignment = align(patient, self._anatomy)
             alignment.require_sound()
-        engine = "simulated population" if self.simulated else "population"
+        engine = self._engine
         if inhale is not None:
             return self._completed(
                 fit_subject_model([volume, inhale], reference=0, structures=structures), alignment, engine

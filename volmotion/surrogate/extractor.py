@@ -8,7 +8,7 @@ import numpy as np
 
 from volmotion.arrays import FloatArray
 from volmotion.errors import InputError
-from volmotion.geometry import Frame, Volume
+from volmotion.geometry import Frame
 from volmotion.motion import MotionModel, MotionState, Status
 from volmotion.motion.model import CineEncoder
 from volmotion.surrogate import surprise
@@ -34,7 +34,6 @@ N_SEARCHED, N_RECOGNISED = 2, 4
 SETTLING_S = 0.3
 # What lasts this long is no cough, but the new state of things.
 LASTING_S = 1.5
-N_PROBES = 200
 # A breath deeper than the scan's brings tissue into view that the reference does not hold.
 MATCH_LOST_PER_BREATH = 0.1
 # Whatever keeps a frame from a perfect match also biases the fit: by this many voxels for each unit of match.
@@ -78,8 +77,7 @@ class ImageExtractor:
         # The time and depth of the last earlier moment, which give the speed.
         self._before = (-np.inf, 0.0)
         self._upset_s = self._calm_s = -np.inf
-        reach = np.linalg.norm(model.modes_mm[0], axis=-1) * model.body
-        organs = Volume(reach >= 0.5 * self._dynamics.depth_mm, model.nodes).sample_points(N_PROBES)
+        organs = model.organ_points_mm
         probes = np.einsum("nc,ack->nak", model.basis.channels(organs), model.basis.to_weights)
         self._probes = probes.reshape(-1, model.n_coefficients) / np.sqrt(len(organs))
 
@@ -107,7 +105,11 @@ class ImageExtractor:
 
         fit, room = self._fit(usual := fitter(plane.power), prior, plane)
         if not plane.accepts(fit.match) or (plane.n_matched < N_RECOGNISED and not usual.recognises(fit)):
-            return self.guess(time_s, STRANGE, fit.match)
+            guess = self.guess(time_s, STRANGE, fit.match)
+            if self._last is None and plane.accepts(fit.match):
+                # With nothing else to go by, a poor fit is a better guess than no motion.
+                return replace(guess, belief=Belief(fit.best_state(prior), guess.belief.covariance))
+            return guess
         estimate = self._take(fit, prior, room, planes, time_s)
         if not estimate.problem:
             plane.tune(fit.match, lambda power: fitter(power).match_at(fit.at))

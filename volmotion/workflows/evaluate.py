@@ -8,6 +8,7 @@ from pathlib import Path
 from volmotion.errors import InputError, blame
 from volmotion.evaluation import Evaluation, Targets, evaluate_steps
 from volmotion.evaluation.frames import FrameScores, score_frames
+from volmotion.evaluation.gating import GatingScores, score_gating
 from volmotion.evaluation.stages import StageErrors, estimated_tracks, stage_errors
 from volmotion.evaluation.structures import StructureScores, score_structures
 from volmotion.evaluation.truth import MAX_GAP_S
@@ -20,6 +21,7 @@ from volmotion.io.run_folder import Run, read_run
 from volmotion.io.structures import read_mask
 from volmotion.io.tables import listed_path, read_table
 from volmotion.monitor import MotionMonitor
+from volmotion.monitor.gating import Gating
 from volmotion.workflows.forecast import read_points
 from volmotion.workflows.reports import with_progress
 
@@ -53,6 +55,7 @@ class EvaluateReport:
     structures: dict[str, StructureScores] | None = None
     frames: FrameScores | None = None
     held_out: FrameScores | None = None
+    gating: GatingScores | None = None
 
 
 def evaluate_files(
@@ -61,6 +64,8 @@ def evaluate_files(
     *,
     points: Path | None = None,
     coordinates: str | None = None,
+    gating: Gating | None = None,
+    latency_s: float | None = None,
     start_s: float | None = None,
     include_untrusted: bool = False,
     max_gap_s: float | None = None,
@@ -68,7 +73,9 @@ def evaluate_files(
 ) -> EvaluateReport:
     """`points` takes the place of those that the run was given. Steps before `start_s` are not looked at."""
     run, report = read_run(run_path), EvaluateReport()
-    targets = Targets(run.model, read_points(points, run.model, coordinates)) if points else run.targets
+    landmarks = read_points(points, run.model, coordinates) if points else run.points
+    targets, gate = Targets(run.model, landmarks), gating.gate(run.model, landmarks) if gating else None
+    max_gap_s = MAX_GAP_S if max_gap_s is None else max_gap_s
     _require_usable(evidence, targets)
     times_s = run.timeline.times_s
     if start_s is not None:
@@ -87,13 +94,20 @@ def evaluate_files(
                 targets,
                 truth,
                 include_untrusted=include_untrusted,
-                max_gap_s=MAX_GAP_S if max_gap_s is None else max_gap_s,
+                max_gap_s=max_gap_s,
             )
             report = (
                 EvaluateReport(tre=scores, stages=stage_errors(run.model, run, targets, truth, phases))
                 if evidence.truth
                 else EvaluateReport(later=scores)
             )
+            if gate:
+                if gate.name not in truth:
+                    raise InputError(f"The truth has no track of {gate.name!r}, which is gated on. Add one.")
+                latency_s = run.settings.horizon_s if latency_s is None else latency_s
+                report = replace(
+                    report, gating=score_gating(run, gate, truth[gate.name], latency_s, max_gap_s=max_gap_s)
+                )
     if evidence.masks:
         masks = _true_masks(evidence.masks, run)
         with blame(evidence.masks):

@@ -80,7 +80,7 @@ def forecast_files(
                 with blame(source):
                     step = monitor.step(frame)
                 step_times_s.append(perf_counter() - start_s)
-                run.append(step, step_time_s=step_times_s[-1])
+                run.append(step, step_time_s=step_times_s[-1], grid=frame.grid)
                 statuses[step.status] += 1
                 if step.status == "unreliable":
                     reasons[step.reason] += 1

@@ -11,6 +11,8 @@ from volmotion.io import specs
 from volmotion.io.describe import Description
 from volmotion.io.neural_file import NeuralSpec
 from volmotion.io.population_file import PopulationSpec
+from volmotion.serve.replay import ReplayReport
+from volmotion.serve.server import ServeReport
 from volmotion.workflows.benchmark import BenchmarkReport
 from volmotion.workflows.daily import DailyReport
 from volmotion.workflows.demo import DemoReport
@@ -44,6 +46,8 @@ LAYOUTS: dict[str, type] = {
     "register-report": RegisterReport,
     "fit-report": FitReport,
     "forecast-report": ForecastReport,
+    "serve-report": ServeReport,
+    "replay-report": ReplayReport,
     "daily-report": DailyReport,
     "masks-row": specs.MaskRow,
     "evaluate-report": EvaluateReport,

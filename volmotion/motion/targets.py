@@ -1,10 +1,13 @@
 """The named places that a run follows: given points, and the centre of each structure."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from volmotion.arrays import FloatArray, Points
 from volmotion.geometry import Landmarks
-from volmotion.motion import MotionModel, MotionState
+from volmotion.motion.model import MotionModel
+from volmotion.motion.state import MotionState
 
 # Spread evenly through a structure, these give its mean motion to about 1% of the range within it.
 MAX_SAMPLES = 512
@@ -17,22 +20,32 @@ class Targets:
     do: the centre of both kidneys is in the spine.
     """
 
-    def __init__(self, model: MotionModel, points: Landmarks | None = None) -> None:
+    def __init__(
+        self, model: MotionModel, points: Landmarks | None = None, *, names: Collection[str] | None = None
+    ) -> None:
+        """`names` limits the structures."""
         points = points or Landmarks((), np.empty((0, 3)))
         points.require_inside(model.reference.grid)
         masks = {name: mask for name, mask in model.structures.items() if name not in points.names}
+        masks = masks if names is None else {name: masks[name] for name in names}
         self.names = (*points.names, *masks)
         self.reference_mm: Points = np.vstack([points.points_mm, *(m.centroid_mm for m in masks.values())])
         samples = [mask.sample_points(MAX_SAMPLES) for mask in masks.values()]
         self._samples_mm = np.vstack([points.points_mm, *samples])
         self._counts = np.array([1] * len(points) + [len(part) for part in samples], int)
         self._starts = np.cumsum(self._counts) - self._counts
+        self._to_mm = np.zeros((0, 3, model.n_coefficients))
+        if self.names:
+            channels = self._mean(model.basis.channels(self._samples_mm).astype(np.float64))
+            self._to_mm = np.einsum("nc,ack->nak", channels, model.basis.to_weights)
 
     def move(self, state: MotionState) -> Points:
         """Where the targets are in a state, (n, 3)."""
-        if not self.names:
-            return self.reference_mm
-        return self.reference_mm + self._mean(state.move_points(self._samples_mm) - self._samples_mm)
+        return self.move_all(state.coefficients)
+
+    def move_all(self, coefficients: FloatArray) -> Points:
+        """Where the targets are for (..., k) coefficients, (..., n, 3)."""
+        return self.reference_mm + np.tensordot(coefficients, self._to_mm, (-1, -1))
 
     def uncertainty_mm(self, state: MotionState) -> FloatArray:
         """The 95% radius of each target, (n,)."""
