@@ -14,7 +14,7 @@ from volmotion.motion.quality import PhaseQuality
 from volmotion.motion.shapes import Shapes, focus_points, make_shapes, organ_reach_mm
 
 # Another person's breath differs this many times as much as one's own on another day.
-STRANGER_GAIN = 2.0
+STRANGER_GAIN = 1.6
 
 
 def borrowed_model(

@@ -20,6 +20,7 @@ from volmotion.registration.features import organ_shares
 
 # The frames reveal the rest of how a patient differs from the mean.
 HIDDEN_SHARE = 0.5
+UPSIDE_DOWN_LEAD = 0.04
 # An organ's rim takes the motion of its faster tissue within about this reach, as does a margin round it.
 RIM_MM, MARGIN_MM = 9.0, 3.0
 
@@ -94,6 +95,10 @@ class PopulationModel:
                 )
             alignment = align(patient, self._anatomy)
             alignment.require_sound()
+            # A trunk is much like itself upside down, so only the comparison tells.
+            turned = Anatomy(_upside_down(volume), {name: _upside_down(m) for name, m in structures.items()})
+            if align(turned, self._anatomy).likeness > alignment.likeness + UPSIDE_DOWN_LEAD:
+                raise InputError("It does not align as well as it would upside down. Check its axes.")
         engine = self._engine
         if inhale is not None:
             return self._completed(
@@ -121,6 +126,10 @@ class PopulationModel:
         modes_mm = np.concatenate([breath_mm, others_mm])
         model = borrowed_model(own.reference, own.nodes, modes_mm, cycle, doubt, own.structures, engine)
         return replace(model, shapes=own.shapes, doubt=own.doubt)
+
+
+def _upside_down(volume: Volume) -> Volume:
+    return Volume(volume.array, Grid(volume.grid.shape, np.diag([1, 1, -1, 1]) @ volume.grid.affine))
 
 
 def _moving_whole(breath_mm: FloatArray, organ: FloatArray, nodes: Grid) -> FloatArray:

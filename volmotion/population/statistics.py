@@ -20,7 +20,7 @@ LEAST_DOUBT = 0.15
 # The mean of a small cohort is mostly its members' quirks. At this many, half of its detail is kept.
 TRUSTED_COUNT, SUBJECTS_PER_VARIATION = 6, 5
 # Of the organs' motion: tissue that moves less than the first is wall, and more than the second is organ.
-MOBILE_SHARES, PLAIN_SIGMA_MM = (0.15, 0.4), 35.0
+MOBILE_SHARES, PLAIN_SIGMA_MM = (0.12, 0.35), 45.0
 
 
 def breaths_of(model: MotionModel) -> FloatArray:
