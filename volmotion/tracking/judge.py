@@ -9,7 +9,7 @@ from volmotion.arrays import FloatArray
 # The correlation that the target must reach alone, and in surroundings that match.
 LEAST_ALONE, LEAST_SUPPORTED = 0.45, 0.3
 # It must also reach this share of its usual correlation, or of its surroundings' if noise has lowered both.
-LEAST_SHARE = 0.7
+LEAST_SHARE = 0.5
 # The surroundings of chance matches stay below this correlation, even after registration.
 LEAST_CONTEXT = 0.45
 # A target that correlates this close to usual needs no support from its surroundings: in place, after a jump.
