@@ -36,6 +36,8 @@ def test_every_option_is_documented(verb):
         assert not names or any(name in text for name in names), names
 
 
-def test_every_public_name_loads():
+def test_every_public_name_loads_and_is_in_the_reference():
+    listed = re.findall(r"\bvm\.(\w+)", (ROOT / "docs" / "api.md").read_text())
     for name in vm.__all__:
+        assert name in listed
         assert getattr(vm, name).__name__ == name
