@@ -15,12 +15,19 @@ def demo(
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
-    """Simulate a patient, fit a model, forecast and score it."""
+    """Simulate a patient, fit a model, forecast, score it and draw it."""
+    from volmotion.view.demo import write_demo_animation, write_demo_report
+    from volmotion.view.graphics import NoGraphicsError
     from volmotion.workflows.demo import TARGET, run_demo
 
     report = run_demo(out, seed=seed, overwrite=overwrite, progress=True)
     settings, result = report.phantom.settings, report.evaluation.tre
     assert result is not None
+    pictures = [f"Open {write_demo_report(out)} in a browser."]
+    try:
+        pictures.append(f"The animation is {write_demo_animation(out, progress=True)}.")
+    except NoGraphicsError as error:
+        pictures.append(f"There is no animation. {error}")
     lines = [
         f"Simulated data, not a patient: a 4D MRI of {settings.n_phases} phases, then "
         f"{settings.duration_s:g} s of sagittal and coronal cine in turn at {settings.rate_hz:g} Hz.",
@@ -29,7 +36,8 @@ def demo(
         *scores_table("TRE of the tumour, mm", result.points[TARGET], result.horizon_s),
         "",
         *evaluation_lines(result),
-        f"The run is in {out / 'run'}. Next: volmotion export {out / 'run'} --out {out / 'export'}",
+        *pictures,
+        f"Next: volmotion view {out / 'run'} --cine {out / 'phantom' / 'cine'}",
     ]
     show(report, lines, as_json=as_json)
 

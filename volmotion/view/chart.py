@@ -6,16 +6,19 @@ import numpy as np
 import pyvista as pv
 
 from volmotion.arrays import FloatArray
-from volmotion.view.controls import INK
-from volmotion.view.scene import PANEL
+from volmotion.view.labels import AHEAD_COLOUR, INK, NOW_COLOUR, PANEL
+from volmotion.view.pictures import clock_origin_s, time_label
 
 BEFORE_S, AFTER_S = 14.0, 6.0
-NOW_COLOUR, AHEAD_COLOUR, UNRELIABLE_COLOUR, WARMING_COLOUR = "#F0883E", "#56B4E9", "#CC79A7", "#8b949e"
+UNRELIABLE_COLOUR, WARMING_COLOUR = "#CC79A7", "#8b949e"
 
 
 class TraceChart:
-    def __init__(self, plotter: Any, label: str, horizon_s: float) -> None:
-        self._chart = chart = pv.Chart2D(size=(1.0, 1.0), loc=(0.0, 0.0), x_label="time, s", y_label=label)
+    def __init__(self, plotter: Any, label: str, horizon_s: float, start_s: float) -> None:
+        self._origin_s = clock_origin_s(start_s)
+        self.chart = chart = pv.Chart2D(
+            size=(1.0, 1.0), loc=(0.0, 0.0), x_label=time_label(self._origin_s), y_label=label
+        )
         chart.background_color, chart.border_width, chart.grid = PANEL, 0, False
         none = ([0.0, 0.0], [0.0, 0.0])
         self._shades = {
@@ -46,6 +49,7 @@ class TraceChart:
         statuses: np.ndarray,
     ) -> None:
         """Times and values are (2, n): now and ahead. Of a step that is not ok, nothing is drawn."""
+        cursor_s, times_s = cursor_s - self._origin_s, times_s - self._origin_s
         ok = statuses == "ok"
         values_mm = np.where(ok, values_mm, np.nan)
         low, high = (
@@ -54,10 +58,10 @@ class TraceChart:
         )
         for plot, when_s, shown_mm in zip((self._now, self._ahead), times_s, values_mm, strict=True):
             plot.update(when_s, shown_mm)
-        edges_s = np.repeat(np.r_[times_s[0], times_s[0, -1]], 2)[1:-1]
+        edges_s = np.repeat(np.r_[times_s[0], times_s[1, -1]], 2)[1:-1]
         for status, shade in self._shades.items():
             shade.update(
                 edges_s, np.full(len(edges_s), low), np.repeat(np.where(statuses == status, high, low), 2)
             )
         self._cursor.update([cursor_s] * 2, [low, high])
-        self._chart.x_range, self._chart.y_range = span_s, (low, high)
+        self.chart.x_range, self.chart.y_range = np.subtract(span_s, self._origin_s), (low, high)

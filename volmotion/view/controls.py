@@ -4,29 +4,31 @@ from collections.abc import Callable
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
+from volmotion.view.labels import AHEAD_COLOUR, BOTTOM_LEFT, EDGE_PIXELS, FAINT, INK, ROW_PIXELS, Label
+
 if TYPE_CHECKING:
     from volmotion.view.scene import Scene
 
 TICK_MS = 30
-ROW_PIXELS = 21
-INK, ACCENT = "#c9d1d9", "#56B4E9"
-BOX = {"size": 14, "border_size": 1, "color_on": ACCENT, "color_off": "#30363d", "background_color": INK}
+BOX = {
+    "size": 14,
+    "border_size": 1,
+    "color_on": AHEAD_COLOUR,
+    "color_off": "#30363d",
+    "background_color": INK,
+}
 
 
-def add_slider(
-    plotter: Any, callback: Callable[[float], None], span: tuple[float, float], ends: Any, title: str = ""
-) -> Any:
+def add_slider(plotter: Any, callback: Callable[[float], None], span: tuple[float, float], ends: Any) -> Any:
     slider = plotter.add_slider_widget(
         callback,
         span,
         value=min(max(0, span[0]), span[1]),
         pointa=ends[0],
         pointb=ends[1],
-        title=title,
-        color=INK,
+        color=FAINT,
         interaction_event="always",
         style="modern",
-        title_height=0.022,
     )
     look = slider.GetRepresentation()
     look.SetSliderWidth(0.022), look.SetTubeWidth(0.006), look.SetSliderLength(0.012)
@@ -40,21 +42,21 @@ class Controls:
     def __init__(self, scene: "Scene") -> None:
         self._scene, plotter = scene, scene.plotter
         self.playing, self._due_s = False, 0.0
-        self._slider: Any = None
-        self._slider = add_slider(plotter, self._seek, (0, 1), ((0.05, 0.035), (0.95, 0.035)))
+        self.slider: Any = None
+        self.slider = add_slider(plotter, self._seek, (0, 1), ((0.22, 0.03), (0.97, 0.03)))
         plotter.add_key_event("space", self.toggle_play)
         plotter.add_key_event("Right", lambda: self._step(1))
         plotter.add_key_event("Left", lambda: self._step(-1))
         self._boxes = {}
         for row, name in enumerate(scene.layers):
-            height = 76 + row * ROW_PIXELS
+            height = 66 + row * ROW_PIXELS
             self._boxes[name] = plotter.add_checkbox_button_widget(
-                self._setter(name), value=name in scene.shown, position=(12, height), **BOX
+                self._setter(name), value=name in scene.shown, position=(EDGE_PIXELS, height), **BOX
             ).GetRepresentation()
             key = scene.KEYS[name]
-            plotter.add_text(f"{name} ({key})", position=(32, height - 2), font_size=7, color=INK)
+            Label(plotter.renderer, BOTTOM_LEFT, (EDGE_PIXELS + 20, height - 1), f"{name} ({key})", FAINT)
             plotter.add_key_event(key, self._toggler(name))
-        plotter.add_text("play (space), step (arrows)", position=(12, 50), font_size=7, color=INK)
+        Label(plotter.renderer, BOTTOM_LEFT, (EDGE_PIXELS, 10), "play (space), ← →", FAINT)
         # A timer can only be made once the window exists.
         self._starter = plotter.render_window.AddObserver("EndEvent", self._start_timer)
         plotter.iren.add_observer("TimerEvent", self._tick)
@@ -64,7 +66,11 @@ class Controls:
         self.playing, self._due_s = not self.playing, perf_counter()
 
     def show_step(self) -> None:
-        self._slider.SetValue(self._scene.step / max(self._scene.n_steps - 1, 1))
+        self.slider.SetValue(self._scene.step / max(self._scene.n_steps - 1, 1))
+
+    def show_layers(self) -> None:
+        for name, box in self._boxes.items():
+            box.SetState(name in self._scene.shown)
 
     def _start_timer(self, *_: object) -> None:
         plotter = self._scene.plotter
@@ -88,11 +94,10 @@ class Controls:
 
     def _seek(self, share: float) -> None:
         # PyVista calls this once as it makes the slider.
-        if self._slider is not None:
+        if self.slider is not None:
             self._scene.go_to(round(share * (self._scene.n_steps - 1)))
 
     def _render(self) -> None:
-        self.show_step()
         self._scene.plotter.render()
 
     def _setter(self, name: str) -> Callable[[bool], None]:
@@ -101,7 +106,6 @@ class Controls:
     def _toggler(self, name: str) -> Callable[[], None]:
         def toggle() -> None:
             self._scene.set_shown(name, name not in self._scene.shown)
-            self._boxes[name].SetState(name in self._scene.shown)
             self._render()
 
         return toggle

@@ -18,6 +18,10 @@ raise SystemExit("OpenGL version" not in window.ReportCapabilities())
 """
 
 
+class NoGraphicsError(InputError):
+    """OpenGL is missing."""
+
+
 def require_graphics(*, window: bool = False) -> None:
     if sys.platform == "linux" and not os.environ.get("DISPLAY"):
         if window:
@@ -27,7 +31,7 @@ def require_graphics(*, window: bool = False) -> None:
             if "VTK_DEFAULT_OPENGL_WINDOW" not in os.environ and _can_draw(name):
                 os.environ["VTK_DEFAULT_OPENGL_WINDOW"] = name
     if not _can_draw(os.environ.get("VTK_DEFAULT_OPENGL_WINDOW", "")):
-        raise InputError(
+        raise NoGraphicsError(
             "OpenGL cannot be started. On Debian or Ubuntu, install it with: "
             "apt install libegl1 libgl1 libgl1-mesa-dri"
         )

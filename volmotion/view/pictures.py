@@ -1,15 +1,18 @@
 """Slices through a model, as arrays to draw."""
 
 import numpy as np
+from scipy import ndimage
 
 from volmotion.arrays import FloatArray
 from volmotion.geometry import Grid, Volume
 from volmotion.geometry.intensity import body_mask
 from volmotion.geometry.masks import is_target
+from volmotion.geometry.resample import resample
 from volmotion.motion import MotionModel
 
 PIXEL_MM, MAX_PIXELS = 1.2, 400
-# Each plane's rows and columns, as a radiologist views it, and the letters at its four edges.
+OUTLINE_VOXEL_MM = 4.0
+# Each plane's rows and columns, as a radiologist views it.
 PLANES = {
     "axial": ((1, 0, 0), (0, 1, 0)),
     "coronal": ((1, 0, 0), (0, 0, -1)),
@@ -30,9 +33,26 @@ def focus_mm(model: MotionModel) -> FloatArray:
     return model.organ_points_mm.mean(axis=0)
 
 
-def body_box(volume: Volume) -> Grid:
+def farthest_mm(model: MotionModel) -> float:
+    """How far tissue gets from the reference in the scan, but for the last hundredth of it."""
+    lengths = np.linalg.norm(model.modes_mm[0][model.body], axis=-1)
+    return float(np.percentile(lengths, 99) * np.abs(model.phase_coefficients[:, 0]).max())
+
+
+def body_outline(volume: Volume) -> Volume:
+    """A smooth share that passes one half at the skin, and leaves out noise and the couch."""
+    grid = volume.grid.nodes(np.maximum(OUTLINE_VOXEL_MM / volume.grid.spacing_mm, 1))
+    body = ndimage.gaussian_filter(body_mask(volume, grid).astype(np.float32), 1.5) > 0.5
+    parts, n_parts = ndimage.label(body)
+    # With no part at all, the whole scan is shown.
+    largest = parts == (1 + np.bincount(parts.ravel())[1:].argmax() if n_parts else 0)
+    return Volume(ndimage.gaussian_filter(ndimage.binary_fill_holes(largest).astype(np.float32), 1.0), grid)
+
+
+def body_box(volume: Volume, outline: Volume) -> Grid:
     """The part of a scan that holds the patient."""
-    return Volume(body_mask(volume, volume.grid), volume.grid).cropped(margin=2).grid
+    inside = resample(outline.array, outline.grid, volume.grid, extend=True) > 0.1
+    return Volume(inside, volume.grid).cropped(margin=1).grid
 
 
 def slice_along(grid: Grid, axis: int, through_mm: FloatArray) -> Grid:
@@ -56,6 +76,15 @@ def upright_slice(grid: Grid, plane: str, through_mm: FloatArray) -> Grid:
     return Grid.from_axes(
         (1, ny, nx), spacing_mm=[pixel_mm] * 3, origin_mm=direction @ start, direction=direction
     )
+
+
+def clock_origin_s(start_s: float) -> float:
+    """A round time for an axis to count from, as the ticks of a clock near 1.8e9 s cannot be read."""
+    return 0.0 if abs(start_s) < 10_000 else start_s // 1000 * 1000
+
+
+def time_label(origin_s: float) -> str:
+    return f"time, s, after {origin_s:.0f}" if origin_s else "time, s"
 
 
 def grey(array: FloatArray, window: tuple[float, float]) -> FloatArray:

@@ -1,8 +1,8 @@
 """A run: the patient, a close-up of the target with its forecast, and the trace."""
 
-import textwrap
 from bisect import bisect_left
 from collections.abc import Collection, Mapping
+from typing import Any
 
 import numpy as np
 import pyvista as pv
@@ -13,25 +13,36 @@ from volmotion.evaluation import Targets
 from volmotion.evaluation.truth import positions_at
 from volmotion.geometry import Grid, Landmarks, Track
 from volmotion.geometry.intensity import intensity_range
+from volmotion.geometry.resample import pull, resample_field
 from volmotion.io.cine import Cine
 from volmotion.io.run_folder import Run
 from volmotion.monitor import Step
 from volmotion.motion import MotionState
-from volmotion.view.chart import AFTER_S, AHEAD_COLOUR, BEFORE_S, TraceChart
-from volmotion.view.controls import INK
+from volmotion.view import labels, looks
+from volmotion.view.chart import AFTER_S, BEFORE_S, TraceChart
+from volmotion.view.close_up import CloseUp
 from volmotion.view.parts import Sheet
 from volmotion.view.pictures import grey
-from volmotion.view.scene import PANEL, SOLID, WINDOW_PIXELS, Scene, plain_text
+from volmotion.view.scene import WINDOW_PIXELS, Scene
 
-TRAIL_S, N_TRAIL_POINTS = 5.0, 64
+TRAIL_S = 5.0
 TRE_RANGE_MM = (0.0, 3.0)
 MAX_PLANES = 3
-POINT_RADIUS_MM = 3.0
-UNTRUSTED_COLOUR = "#6e7681"
 
 
 class RunScene(Scene):
-    layers = ("landmarks", "trail", "forecast", "magnitude", "arrows", "organs", "cine", "volume", "slices")
+    layers = (
+        "landmarks",
+        "trail",
+        "forecast",
+        "magnitude",
+        "arrows",
+        "organs",
+        "cine",
+        "volume",
+        "axial",
+        "slices",
+    )
     DEFAULT = ("slices", "cine", "organs", "forecast", "trail", "landmarks")
 
     def __init__(
@@ -45,7 +56,8 @@ class RunScene(Scene):
     ) -> None:
         if not len(run):
             raise InputError(f"{run.path} has no steps yet. Send it a frame first.")
-        layout = {"shape": (2, 2), "row_weights": [3, 1], "col_weights": [5, 3], "groups": [(1, np.s_[:])]}
+        self.require_layers(shown or ())
+        layout = {"shape": (2, 2), "row_weights": [3, 1], "col_weights": [2, 1], "groups": [(1, np.s_[:])]}
         plotter = pv.Plotter(
             **layout, border=False, window_size=list(WINDOW_PIXELS), off_screen=off_screen, title="volmotion"
         )
@@ -55,9 +67,11 @@ class RunScene(Scene):
         self._followed = self._choose_followed()
         self._add_cine([plane.grid for plane in cine.planes] if cine else run.planes)
         self._add_landmarks()
-        self._add_forecast()
+        self.frame_overview((0.83, 0.12, 1.0, 0.36))
+        self.close_up = CloseUp(self, self._followed, run.settings.horizon_s)
         plotter.subplot(1, 0)
-        self._chart = TraceChart(plotter, "S-I, mm", run.settings.horizon_s)
+        self.chart = TraceChart(plotter, "S-I, mm", run.settings.horizon_s, self._start_s)
+        self.notes += self.close_up.lines[1:3]
         plotter.subplot(0, 0)
         self.go_to(len(run) - 1)
 
@@ -68,26 +82,26 @@ class RunScene(Scene):
         return min(bisect_left(range(self.n_steps), time_s - 1e-6, key=self.run.time_s), self.n_steps - 1)
 
     def catch_up(self) -> bool:
-        if self.run.finished or len(latest := self.run.reopened()) == self.n_steps:
+        if self.run.finished:
+            return False
+        self.run = latest = self.run.reopened()
+        if len(latest) == self.n_steps:
             return False
         at_end = self.step == self.n_steps - 1
-        self.run, self.n_steps, self.rate_hz = latest, len(latest), latest.rate_hz
+        self.n_steps, self.rate_hz = len(latest), latest.rate_hz
         if at_end:
             self.go_to(self.n_steps - 1)
         return at_end
 
-    def go_to(self, step: int) -> None:
-        self.step, found = step, self.run[step]
-        self.show_state(found.now)
-        self._show_cine(found.now.time_s)
-        self._show_forecast(found)
-        self._show_landmarks(found)
-        self._show_past(found.now.time_s)
-        self.caption.set_text(
-            "upper_left",
-            f"{found.now.time_s - self._start_s:.1f} s"
-            + "\nMotion learned from simulation" * self.model.quality.simulated,
-        )
+    def refresh(self) -> None:
+        step = self.run[self.step]
+        self.show_state(step.now)
+        self._show_cine(step.now)
+        self.close_up.show(step)
+        self._show_landmarks(step)
+        self._show_past(step.now.time_s)
+        colour = labels.INK if step.status == "ok" else labels.WARNING_COLOUR
+        self.caption.show(f"{step.now.time_s:.1f} s\n{step.status.replace('_', ' ')}", colour)
 
     def _choose_followed(self) -> Targets:
         """The target's centre, or a given point, or the tissue that moves most."""
@@ -98,26 +112,39 @@ class RunScene(Scene):
         return Targets(self.model, Landmarks((*self.run.targets.names, "organs")[:1], self.focus_mm[None]))
 
     def _add_cine(self, grids: Collection[Grid]) -> None:
-        self._frames: dict[int, Sheet] = {}
+        """A plane with no frames is an empty rectangle."""
+        self._frames: dict[int, tuple[Sheet, Any]] = {}
         for n, grid in enumerate(list(grids)[:MAX_PLANES]):
             if grid.shape[0] == 1:
                 sheet = Sheet(grid)
-                edges = sheet.mesh.extract_feature_edges()
-                self.actors["cine"].append(self.plotter.add_mesh(edges, color="#484f58", line_width=1.5))
                 if self._cine:
-                    self._frames[n] = sheet
-                    self.actors["cine"].append(self.add_sheet(sheet))
+                    self._frames[n] = sheet, (actor := self.add_sheet(sheet))
+                else:
+                    actor = self.add(looks.line(sheet.mesh.extract_feature_edges(), "#484f58", 1))
+                self.actors["cine"].append(actor)
 
-    def _show_cine(self, time_s: float) -> None:
-        for n, sheet in self._frames.items() if self._cine and "cine" in self.shown else ():
-            plane = self._cine.planes[n]  # type: ignore[union-attr]
-            _, pixels = plane.read(max(int(plane.times_s.searchsorted(time_s + 1e-6)) - 1, 0))
-            sheet.show(grey(pixels, intensity_range(pixels)))
-            # A frame takes the place of the slice that lies along it.
-            for own, actor in zip(self.sheets, self.actors["slices"], strict=True):
-                normal = own.grid.direction[:, own.grid.size.argmin()]
-                if abs(normal @ sheet.grid.direction[:, 2]) > 0.9 and "magnitude" not in self.shown:
-                    actor.SetVisibility(False)
+    def _show_cine(self, state: MotionState) -> None:
+        if self._cine is None or "cine" not in self.shown:
+            return
+        for n, (sheet, actor) in self._frames.items():
+            plane = self._cine.planes[n]
+            latest = int(plane.times_s.searchsorted(state.time_s + 1e-6)) - 1
+            # Colours of the field go on the model's slices, which a frame would cover.
+            if latest < 0 or (self.tint and state.status == "ok"):
+                actor.SetVisibility(False)
+                continue
+            pixels = np.nan_to_num(plane.read(latest)[1])
+            sheet.show(grey(pixels, intensity_range(pixels)), self._body_on(sheet.grid, state))
+            for own, replaced in zip(self.sheets, self.slice_actors, strict=True):
+                if abs(own.normal @ sheet.normal) > 0.9:
+                    replaced.SetVisibility(False)
+
+    def _body_on(self, grid: Grid, state: MotionState) -> FloatArray:
+        """A state that is not ok cannot say where the body is, so the whole frame shows."""
+        if state.status != "ok":
+            return np.ones(grid.shape, np.float32)
+        field_mm = resample_field(*state.field().pull_field, grid)
+        return pull(self.outline.array, self.outline.grid, grid, field_mm, grid, extend=True)
 
     def _add_landmarks(self) -> None:
         targets = self.run.targets
@@ -126,10 +153,12 @@ class RunScene(Scene):
             self._cloud = pv.PolyData(targets.reference_mm[self._marks])
             self._cloud["TRE"] = np.full(len(self._marks), np.nan)
             look = {"cmap": "plasma", "clim": TRE_RANGE_MM, "nan_color": "white", "show_scalar_bar": False}
-            dots = {"point_size": 9, "render_points_as_spheres": True}
+            dots = {"point_size": 8, "ambient": 0.5, "render_points_as_spheres": True}
             self.actors["landmarks"] = [self.plotter.add_mesh(self._cloud, scalars="TRE", **look, **dots)]
             if self._truth:
-                self.actors["landmarks"].append(self.add_bar("forecast's TRE, mm", "plasma", TRE_RANGE_MM, 1))
+                self.bars["landmarks"] = labels.add_bar(
+                    self.plotter, "forecast's TRE, mm", "plasma", TRE_RANGE_MM, 1
+                )
 
     def _show_landmarks(self, step: Step) -> None:
         if self._marks and "landmarks" in self.shown:
@@ -142,81 +171,14 @@ class RunScene(Scene):
             self._cloud.points[:] = step.now.move_points(rest_mm)
             self._cloud["TRE"][:] = np.linalg.norm(step.ahead.move_points(rest_mm) - true_mm, axis=1)
 
-    def _add_forecast(self) -> None:
-        plotter, centre_mm = self.plotter, self._followed.reference_mm[0]
-        self._moving = self.surfaces.get(self.target or "")
-        self._now = self._moving.mesh if self._moving else pv.Sphere(POINT_RADIUS_MM, center=centre_mm)
-        self._rest_mm = np.array(self._now.points)
-        self._ghost, self._shell = self._now.copy(), self._now.copy()
-        self._trail = pv.lines_from_points(np.tile(centre_mm, (N_TRAIL_POINTS, 1)))
-        self._colour = self.colours.get(self.target or "", "#D55E00")
-        self._ghosts = []
-        for column in (0, 1):
-            plotter.subplot(0, column)
-            if column or not self._moving:
-                self.target_actors.append(plotter.add_mesh(self._now, opacity=0.6, **SOLID))
-            self._ghosts.append(plotter.add_mesh(self._ghost, color=AHEAD_COLOUR, opacity=0.35, **SOLID))
-            self.actors["trail"].append(plotter.add_mesh(self._trail, color="white", line_width=2.5))
-        outline = {"color": AHEAD_COLOUR, "line_width": 1.5}
-        self._ghosts.append(plotter.add_silhouette(self._shell, **outline))
-        self._ghosts.append(plotter.add_mesh(self._shell, color=AHEAD_COLOUR, opacity=0.08, lighting=False))
-        self._verdict = plotter.add_text("", position="upper_left", font_size=9, color=INK)
-        plotter.set_background(PANEL, all_renderers=False)
-        middle_mm = self._followed.move(self.model.at_depth(0.5))[0]
-        plotter.enable_parallel_projection()
-        plotter.camera_position = [
-            middle_mm + np.array([600, 0, 6]),
-            middle_mm + np.array([0, 0, 6]),
-            (0, 0, 1),
-        ]
-        plotter.camera.parallel_scale = (
-            0.7 * np.ptp(self._rest_mm, axis=0).max() + 1.1 * self.model.breath_mm + 8
-        )
-        plotter.camera.clipping_range = (300, 900)
-        self.add_compass()
-        self.add_scale()
-
-    def _show_forecast(self, step: Step) -> None:
-        ok, radius_mm = step.status == "ok", float(self._followed.uncertainty_mm(step.ahead)[0])
-        for mesh, state, grown_mm in (
-            (self._now, step.now, 0),
-            (self._ghost, step.ahead, 0),
-            (self._shell, step.ahead, radius_mm),
-        ):
-            mesh.points[:] = self._outline_at(state, grown_mm)
-        # A position that is not trusted must not look like one that is.
-        for actor in self.target_actors:
-            actor.prop.color = self._colour if ok else UNTRUSTED_COLOUR
-        for actor in self._ghosts:
-            actor.SetVisibility(ok and "forecast" in self.shown)
-        lines = [f"{plain_text(self._followed.names[0])}, from the left: {step.status.replace('_', ' ')}"]
-        if ok:
-            lines += [
-                f"Orange: now. Blue: in {self.run.settings.horizon_s:g} s.",
-                f"Outline: its 95% radius, {radius_mm:.1f} mm.",
-            ]
-        else:
-            lines += textwrap.wrap(step.reason, 44)
-        self._verdict.set_text("upper_left", "\n".join(lines))
-
-    def _outline_at(self, state: MotionState, grown_mm: float) -> FloatArray:
-        if self._moving:
-            return self._moving.points_at(state, grown_mm)
-        outward = self._rest_mm - self._followed.reference_mm[0]
-        return self._followed.move(state)[0] + outward * (1 + grown_mm / POINT_RADIUS_MM)
-
     def _show_past(self, time_s: float) -> None:
         """Only the steps on the chart are read, so a long run costs no more than a short one."""
         start_s = max(self._start_s, min(time_s - BEFORE_S, self.run.time_s(-1) + 1 - BEFORE_S - AFTER_S))
         stop_s = start_s + BEFORE_S + AFTER_S
         line = self.run[self.step_at(start_s) : self.step_at(stop_s) + 1].timeline
         places_mm = self._followed.move_all(line.coefficients)[:, :, 0]
-        times_s = np.array([line.times_s, line.target_times_s]) - self._start_s
+        times_s = np.array([line.times_s, line.target_times_s])
         heights_mm = places_mm[..., 2] - self._followed.reference_mm[0, 2]
-        span_s = start_s - self._start_s, stop_s - self._start_s
-        self._chart.show(time_s - self._start_s, span_s, times_s, heights_mm, line.statuses)
+        self.chart.show(time_s, (start_s, stop_s), times_s, heights_mm, line.statuses)
         recent = (line.statuses == "ok") & (line.times_s <= time_s) & (line.times_s > time_s - TRAIL_S)
-        trail_mm = places_mm[0, recent] if recent.any() else self._followed.reference_mm
-        self._trail.points[:] = trail_mm[
-            np.linspace(0, len(trail_mm) - 1, N_TRAIL_POINTS).round().astype(int)
-        ]
+        self.close_up.show_trail(places_mm[0, recent])

@@ -6,208 +6,243 @@ from collections.abc import Collection
 from typing import Any, ClassVar
 
 import numpy as np
-import pyvista as pv
-from vtkmodules.vtkRenderingCore import vtkActor2D, vtkPolyDataMapper2D
 
 from volmotion.errors import InputError
+from volmotion.geometry import Volume
 from volmotion.geometry.intensity import intensity_range
-from volmotion.geometry.resample import pull
+from volmotion.geometry.resample import pull, resample
 from volmotion.geometry.surface import structure_colours
 from volmotion.kernels.jacobian import least_jacobian
 from volmotion.motion import MotionModel, MotionState
-from volmotion.view.controls import INK, Controls
-from volmotion.view.parts import Arrows, MovingSurface, Sheet
-from volmotion.view.pictures import body_box, focus_mm, grey, slice_along, target_name
+from volmotion.view import labels, looks
+from volmotion.view.controls import Controls
+from volmotion.view.labels import EDGE_PIXELS, ROW_PIXELS, TOP_LEFT, UNTRUSTED_COLOUR, Label
+from volmotion.view.parts import ARROW_SCALE, Arrows, MovingSurface, Sheet
+from volmotion.view.pictures import (
+    body_box,
+    body_outline,
+    farthest_mm,
+    focus_mm,
+    grey,
+    slice_along,
+    target_name,
+)
 
-BACKGROUND, PANEL = "#0d1117", "#161b22"
 WINDOW_PIXELS = (1280, 800)
 JACOBIAN_RANGE = (0.5, 1.5)
 # A structure larger than this is the body's outline, which would hide the rest.
 OUTLINE_ML = 9000.0
-MAX_SURFACES = 12
-SOLID = {
-    "smooth_shading": False,
-    "specular": 0.25,
-    "specular_power": 20,
-    "ambient": 0.25,
-    "interpolation": "phong",
-}
+# So would a solid target larger than this.
+SOLID_ML = 500.0
+MAX_SURFACES = 8
+# Of the overview's width and height. The rest is for the text and the controls.
+ANATOMY_SHARES = np.array([0.6, 0.87])
+UNTRUSTED_SHADE = "#555555"
 
 
 class Scene(ABC):
     """`plotter` has the overview active. `go_to` changes the meshes and textures that are there."""
 
+    # VTK has its own uses for e, f, i, m, p, q, r, v and w.
     KEYS: ClassVar = {
-        **{"slices": "i", "volume": "u", "cine": "c", "organs": "o", "arrows": "a", "magnitude": "m"},
-        **{"jacobian": "j", "envelope": "n", "forecast": "g", "trail": "t", "landmarks": "l"},
+        **{"slices": "s", "axial": "x", "volume": "u", "cine": "c", "organs": "o", "arrows": "a"},
+        **{
+            "magnitude": "d",
+            "jacobian": "j",
+            "envelope": "n",
+            "forecast": "g",
+            "trail": "t",
+            "landmarks": "l",
+        },
     }
-    layers: tuple[str, ...]
+    layers: ClassVar[tuple[str, ...]]
     n_steps: int
     rate_hz: float
 
     def __init__(self, model: MotionModel, shown: Collection[str], plotter: Any) -> None:
-        for name in set(shown) - set(self.layers):
-            raise InputError(f"This scene has no layer {name!r}. Choose from {', '.join(self.layers)}.")
         self.model, self.shown, self.plotter, self.step = model, set(shown), plotter, 0
         self.target, self.focus_mm = target_name(model), focus_mm(model)
         self.actors: dict[str, list[Any]] = defaultdict(list)
         self.controls: Controls | None = None
-        self._window, self._box = intensity_range(model.reference.array), body_box(model.reference)
-        self._reach_mm = max(round(1.2 * model.breath_mm), 1)
+        self.outline = body_outline(model.reference)
+        self._window, self._box = (
+            intensity_range(model.reference.array),
+            body_box(model.reference, self.outline),
+        )
+        self._reach_mm = 2 * max(int(np.ceil(farthest_mm(model) / 2)), 1)
         self._volume: Any = None
-        plotter.set_background(BACKGROUND)
-        self.sheets = [Sheet(slice_along(self._box, axis, self.focus_mm)) for axis in range(3)]
-        self.actors["slices"] = list(map(self.add_sheet, self.sheets))
+        plotter.set_background(labels.BACKGROUND)
+        self.front = looks.front_layer(plotter, 1)
+        self.caption = Label(plotter.renderer, TOP_LEFT, (EDGE_PIXELS, EDGE_PIXELS))
+        self.notes = [self.caption]
+        self._add_slices()
         self._add_structures()
         self._arrows = Arrows(model)
         colours = {"cmap": "viridis", "clim": (0, self._reach_mm), "show_scalar_bar": False, "ambient": 0.5}
         self.actors["arrows"] = [plotter.add_mesh(self._arrows.glyphs, **colours)]
-        self._bars = {
-            "motion": self.add_bar("motion, mm", "viridis", (0, self._reach_mm), 0),
-            "jacobian": self.add_bar("Jacobian", "PuOr", JACOBIAN_RANGE, 0),
+        note = f"arrows \N{MULTIPLICATION SIGN}{ARROW_SCALE}"
+        self.actors["arrows"].append(Label(plotter.renderer, labels.BOTTOM_RIGHT, (24, 28), note).actor)
+        self.bars = {
+            "magnitude": labels.add_bar(plotter, "motion, mm", "viridis", (0, self._reach_mm), 0),
+            "jacobian": labels.add_bar(plotter, "Jacobian", "PuOr", JACOBIAN_RANGE, 0),
         }
-        self.caption = plotter.add_text("", position="upper_left", font_size=10, color=INK)
-        self._frame_overview()
+        if model.quality.simulated:
+            note = "Motion learned from simulation"
+            self.notes.append(
+                Label(plotter.renderer, labels.BOTTOM_LEFT, (EDGE_PIXELS, 36), note, labels.FAINT)
+            )
+
+    @classmethod
+    def require_layers(cls, names: Collection[str]) -> None:
+        for name in sorted(set(names) - set(cls.layers)):
+            raise InputError(f"This scene has no layer {name!r}. Choose from {', '.join(cls.layers)}.")
 
     @abstractmethod
-    def go_to(self, step: int) -> None: ...
+    def refresh(self) -> None:
+        """Bring the meshes and textures up to date."""
+
+    def go_to(self, step: int) -> None:
+        """A negative step counts from the end."""
+        if not -self.n_steps <= step < self.n_steps:
+            raise InputError(f"There is no step {step}. The {self.n_steps} steps count from 0.")
+        self.step = step % self.n_steps
+        self.refresh()
+        if self.controls:
+            self.controls.show_step()
 
     def catch_up(self) -> bool:
         """Show what has arrived since the last call, if anything has."""
         return False
 
-    def refresh(self) -> None:
-        self.go_to(self.step)
-
     def set_shown(self, name: str, shown: bool) -> None:
+        self.require_layers([name])
         self.shown = self.shown | {name} if shown else self.shown - {name}
         self.refresh()
+        if self.controls:
+            self.controls.show_layers()
 
     def add_controls(self) -> None:
         self.controls = Controls(self)
 
-    def add_sheet(self, sheet: Sheet, **options: Any) -> Any:
-        actor = self.plotter.add_mesh(sheet.mesh, texture=sheet.texture, lighting=False, **options)
-        # Clear pixels are dropped, so the rest can hide what is behind it.
-        actor.ForceOpaqueOn()
+    def add(self, actor: Any) -> Any:
+        self.plotter.renderer.AddActor(actor)
         return actor
 
-    def add_bar(self, title: str, colour_map: str, limits: tuple[float, float], row: int) -> Any:
-        mapper = pv.DataSetMapper(pv.PolyData())
-        mapper.lookup_table = pv.LookupTable(colour_map, scalar_range=limits)
-        mapper.scalar_range = limits
-        place = {"position_x": 0.72, "position_y": 0.87 - 0.13 * row, "width": 0.24, "height": 0.07}
-        fonts = {"title_font_size": 14, "label_font_size": 12, "color": INK, "fmt": "%.3g", "n_labels": 3}
-        return self.plotter.add_scalar_bar(title, mapper=mapper, **place, **fonts)
+    def add_sheet(self, sheet: Sheet) -> Any:
+        options = {"lighting": False, "color": "white", "reset_camera": False, "render": False}
+        return looks.cut_out(self.plotter.add_mesh(sheet.mesh, texture=sheet.texture, **options))
+
+    @property
+    def tint(self) -> str | None:
+        return next((name for name in ("jacobian", "magnitude") if name in self.shown), None)
 
     def show_state(self, state: MotionState) -> None:
-        shown = self.shown
-        tint = next((name for name in ("jacobian", "magnitude") if name in shown), None)
+        """A state that is not ok is grey and dim, and has no field."""
+        ok = state.status == "ok"
+        shown = self.shown if ok else self.shown - {"arrows", "volume", "landmarks", "trail", "forecast"}
+        tint = self.tint if ok else None
         for name, actors in self.actors.items():
             for actor in actors:
-                actor.SetVisibility(name in shown or (name == "slices" and tint is not None))
-        self._bars["jacobian"].SetVisibility(tint == "jacobian")
-        self._bars["motion"].SetVisibility(tint == "magnitude" or (tint is None and "arrows" in shown))
-        for moving in self.surfaces.values():
-            moving.mesh.points[:] = moving.points_at(state)
+                actor.SetVisibility(name in shown)
+        keyed = {tint or "magnitude" * ("arrows" in shown), *shown & {"landmarks"}}
+        for name, bar in self.bars.items():
+            for actor in bar.actors:
+                actor.SetVisibility(name in keyed)
+        for actor, colour in self.coloured:
+            actor.prop.color = colour if ok else UNTRUSTED_COLOUR
+        for actor in self.slice_actors:
+            actor.prop.color = "white" if ok else UNTRUSTED_SHADE
+        for name, moving in self.surfaces.items():
+            if name == self.target or "organs" in shown:
+                moving.mesh.points[:] = moving.points_at(state)
         if "arrows" in shown:
             self._arrows.show(state)
-        if "slices" in shown or tint:
-            self._show_slices(state, tint)
+        self._show_slices(state, tint)
         if "volume" in shown:
             self._show_volume(state)
 
+    def _add_slices(self) -> None:
+        """A scan of one slice has only that one."""
+        box = self._box
+        thin = np.flatnonzero(self.model.reference.grid.size == 1).tolist()
+        self.sheets = [Sheet(slice_along(box, axis, self.focus_mm)) for axis in thin or range(3)]
+        self.slice_actors = list(map(self.add_sheet, self.sheets))
+        axial = None if thin else np.abs(box.direction[2]).argmax()
+        for n, actor in enumerate(self.slice_actors):
+            self.actors["axial" if n == axial else "slices"].append(actor)
+
     def _show_slices(self, state: MotionState, tint: str | None) -> None:
         model, field = self.model, state.field()
-        values = None
+        images = [model.reference, self.outline]
         if tint == "magnitude":
-            values = np.linalg.norm(field.vectors_mm, axis=-1) / np.float32(self._reach_mm)
+            images.append(Volume(np.linalg.norm(field.vectors_mm, axis=-1) / self._reach_mm, model.nodes))
         elif tint:
-            values = grey(least_jacobian(field.vectors_mm, model.nodes.affine), JACOBIAN_RANGE)
+            jacobian = least_jacobian(field.vectors_mm, model.nodes.affine)
+            images.append(Volume(grey(jacobian, JACOBIAN_RANGE), model.nodes))
         for sheet in self.sheets:
-            pixels = pull(
-                model.reference.array, model.reference.grid, sheet.grid, *field.pull_field, extend=True
+            pixels, inside, *values = (
+                pull(image.array, image.grid, sheet.grid, *field.pull_field, extend=True) for image in images
             )
-            tinted = (
-                None
-                if values is None
-                else pull(values, model.nodes, sheet.grid, *field.pull_field, extend=True)
-            )
-            sheet.show(grey(pixels, self._window), tinted, "PuOr" if tint == "jacobian" else "viridis")
+            colour_map = "PuOr" if tint == "jacobian" else "viridis"
+            sheet.show(grey(pixels, self._window), inside, *values, colour_map=colour_map)
 
     def _show_volume(self, state: MotionState) -> None:
-        shades = 255 * grey(state.volume().within(self._box).array, self._window).ravel()
+        volume = state.volume().within(self._box)
         if self._volume is None:
-            image = state.volume().within(self._box).to_pyvista()
-            image["values"] = shades.astype(np.uint8)
-            look = {
-                "cmap": "bone",
-                "clim": (0, 255),
-                "opacity": [0, 0, 0.01, 0.03, 0.08, 0.15],
-                "shade": False,
-            }
-            actor = self.plotter.add_volume(image, **look, opacity_unit_distance=3, show_scalar_bar=False)
+            self._in_body = resample(self.outline.array, self.outline.grid, self._box, extend=True) > 0.5
+            image = volume.to_pyvista()
+            image["values"] = np.zeros(image.n_points, np.uint8)
+            look = {"cmap": "bone", "clim": (0, 255), "opacity": [0, 0, 0.01, 0.02, 0.04, 0.12]}
+            actor = self.plotter.add_volume(
+                image,
+                **look,
+                opacity_unit_distance=5,
+                show_scalar_bar=False,
+                reset_camera=False,
+                render=False,
+            )
             self.actors["volume"], self._volume = [actor], actor.mapper.dataset
-        self._volume.active_scalars[:] = shades
+        self._volume.active_scalars[:] = 255 * (grey(volume.array, self._window) * self._in_body).ravel()
         self._volume.Modified()
 
     def _add_structures(self) -> None:
-        masks, self.colours = self.model.structures, structure_colours(self.model.structures)
+        masks, colours = self.model.structures, structure_colours(self.model.structures)
         organs = [name for name, mask in masks.items() if name != self.target and mask.volume_ml < OUTLINE_ML]
-        names = [self.target] * (self.target is not None) + organs[: MAX_SURFACES - 1]
-        self.surfaces = {name: MovingSurface(self.model, masks[name]) for name in names if name is not None}
-        self.target_actors = []
+        names = ([] if self.target is None else [self.target]) + organs[: MAX_SURFACES - 1]
+        self.surfaces = {name: MovingSurface(self.model, masks[name]) for name in names}
+        self.coloured: list[tuple[Any, str]] = []
         for row, (name, moving) in enumerate(self.surfaces.items()):
-            opacity = 1.0 if name == self.target else 0.22
-            actor = self.plotter.add_mesh(moving.mesh, color=self.colours[name], opacity=opacity, **SOLID)
-            (self.target_actors if name == self.target else self.actors["organs"]).append(actor)
-            place = (0.015, 0.85 - 0.037 * row)
-            self.plotter.add_text(
-                plain_text(name), position=place, font_size=8, color=self.colours[name], viewport=True
-            )
+            colour = labels.NOW_COLOUR if name == self.target else colours[name]
+            if name == self.target:
+                look = looks.solid if masks[name].volume_ml < SOLID_ML else looks.glass
+                self.front.AddActor(actor := look(moving.mesh, colour))
+            else:
+                self.actors["organs"].append(actor := self.add(looks.glass(moving.mesh, colour)))
+            self.coloured.append((actor, colour))
+            place = EDGE_PIXELS, EDGE_PIXELS + ROW_PIXELS * (row + 3)
+            self.notes.append(Label(self.plotter.renderer, TOP_LEFT, place, labels.short_name(name), colour))
 
-    def _frame_overview(self) -> None:
-        """From the front, from above, and from the side that the target is on."""
+    def frame_overview(self, compass: tuple[float, float, float, float]) -> None:
+        """From the front, and from the side away from the target, so that the slices open like a book."""
         plotter, centre = self.plotter, self._box.centre_mm
-        side = -1 if self.focus_mm[0] <= centre[0] + 20 else 1
-        extent_mm = float(np.linalg.norm(np.ptp(self._box.corners_mm, axis=0)))
+        side = 1 if self.focus_mm[0] <= centre[0] + 20 else -1
+        across_mm, deep_mm, _ = np.ptp(self._box.corners_mm, axis=0)
+        eye = np.array([side * deep_mm, -across_mm, 0.22 * np.hypot(across_mm, deep_mm)])
+        eye, up = eye / np.linalg.norm(eye), np.array([0.0, 0.0, 1.0])
+        if len(self.sheets) == 1:
+            normal = self.sheets[0].normal
+            eye, up = normal * np.sign(normal @ eye), np.array([0, -1, 0]) if abs(normal[2]) > 0.9 else up
+        right = np.cross(up, eye) / np.linalg.norm(np.cross(up, eye))
+        screen = np.array([right, np.cross(eye, right)])
+        body_mm = Volume(self.outline.array > 0.5, self.outline.grid).sample_points(4000)
+        sheets_mm = [sheet.mesh.points for sheet in self.sheets if abs(sheet.normal[2]) < 0.7]
+        seen_mm = (np.vstack([body_mm, *sheets_mm]) - centre) @ screen.T
+        centre = centre + (seen_mm.min(axis=0) + seen_mm.max(axis=0)) / 2 @ screen
+        width, height = plotter.renderer.GetSize()
+        height_mm = (np.ptp(seen_mm, axis=0) / ANATOMY_SHARES * (height / width, 1)).max()
         plotter.enable_parallel_projection()
-        plotter.camera_position = [
-            centre + 2 * extent_mm * np.array([0.62 * side, -0.72, 0.3]),
-            centre,
-            (0, 0, 1),
-        ]
-        plotter.camera.parallel_scale = 0.42 * extent_mm
-        plotter.reset_camera_clipping_range()
-        self.add_compass()
-        self.add_scale()
-
-    def add_compass(self) -> None:
-        labels = {"xlabel": "L", "ylabel": "P", "zlabel": "S", "label_size": (0.3, 0.14)}
-        colours = {"x_color": "#E69F00", "y_color": "#009E73", "z_color": "#56B4E9", "color": INK}
-        self.plotter.add_axes(**labels, **colours, viewport=(0.8, 0.05, 1.0, 0.3))
-
-    def add_scale(self) -> None:
-        """A bar that holds at every depth, as the projection is parallel, and follows the zoom."""
-        renderer = self.plotter.renderer
-        ends = pv.PolyData(np.zeros((2, 3)), lines=[2, 0, 1])
-        mapper = vtkPolyDataMapper2D()
-        mapper.SetInputData(ends)
-        bar = vtkActor2D()
-        bar.SetMapper(mapper), bar.GetProperty().SetLineWidth(3), renderer.AddViewProp(bar)
-        label = self.plotter.add_text("", position=(0, 0), font_size=8, color=INK)
-
-        def fit(*_: object) -> None:
-            width, height = renderer.GetSize()
-            pixel_mm = 2 * renderer.camera.parallel_scale / max(height, 1)
-            length_mm = min((1, 2, 5, 10, 20, 50, 100, 200), key=lambda mm: abs(np.log(mm / (90 * pixel_mm))))
-            left = (width - length_mm / pixel_mm) / 2
-            ends.points[:] = [[left, 48, 0], [width - left, 48, 0]]
-            label.SetInput(f"{length_mm} mm"), label.SetPosition(width / 2 - 22, 52)
-
-        renderer.AddObserver("StartEvent", fit)
-
-
-def plain_text(text: str) -> str:
-    """VTK hands text with these signs to a typesetter of mathematics."""
-    return " ".join(text.replace("$", "S").replace("|", "/").split())[:60]
+        plotter.camera_position = [centre + 4 * height_mm * eye, centre, up]
+        plotter.camera.parallel_scale = height_mm / 2
+        plotter.camera.clipping_range = 2 * height_mm, 6 * height_mm
+        labels.add_compass(plotter, compass)
+        labels.add_scale(plotter.renderer, 52)

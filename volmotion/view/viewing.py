@@ -55,8 +55,7 @@ def view_files(
         time.sleep(POLL_S)
         opened = opened.reopened()
     kind = RunScene if isinstance(opened, Run) else ModelScene
-    for name in set(hide) - set(kind.layers):
-        raise InputError(f"This scene has no layer {name!r}. Choose from {', '.join(kind.layers)}.")
+    kind.require_layers([*show, *hide])
     shown, tracks = {*kind.DEFAULT, *show} - set(hide), read_tracks(truth) if truth else None
     plotter = plot(opened, cine=cine, truth=tracks, shown=shown, off_screen=bool(out), controls=not out)
     try:
@@ -65,7 +64,6 @@ def view_files(
         if out:
             write_scene(plotter.scene, out, steps, overwrite=overwrite, progress=progress)
         else:
-            plotter.scene.controls.show_step()
             plotter.show()
         return len(steps)
     finally:
@@ -80,7 +78,9 @@ def _steps(scene: RunScene | ModelScene, moments: Moments, *, still: bool) -> Se
     first_s, last_s = scene.run.time_s(0), scene.run.time_s(-1)
     for given_s in (moments.time_s, moments.start_s):
         if given_s is not None and not first_s - 1e-6 <= given_s <= last_s + 1e-6:
-            raise InputError(f"There is no step at {given_s:g} s. They span {first_s:.2f} to {last_s:.2f} s.")
+            raise InputError(
+                f"There is no step at {given_s:.2f} s. They span {first_s:.2f} to {last_s:.2f} s."
+            )
     start_s = moments.start_s if moments.time_s is None else moments.time_s
     stop_s = moments.stop_s
     if stop_s is None:
@@ -94,7 +94,5 @@ def _steps(scene: RunScene | ModelScene, moments: Moments, *, still: bool) -> Se
         return [last if start_s is None else first]
     # The moment at which the forecast matters most.
     line = scene.run[first : last + 1].timeline
-    return [
-        first
-        + int(np.argmax(np.abs(np.diff(line.coefficients[..., 0], axis=0)[0]) * (line.statuses == "ok")))
-    ]
+    changes = np.abs(line.coefficients[1, :, 0] - line.coefficients[0, :, 0])
+    return [first + int(np.where(line.statuses == "ok", changes, -1).argmax())]

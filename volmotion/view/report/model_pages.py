@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from volmotion.arrays import FloatArray
+from volmotion.arrays import BoolArray, FloatArray
 from volmotion.errors import InputError
 from volmotion.geometry import Grid, Volume
 from volmotion.geometry.intensity import intensity_range
@@ -15,7 +15,7 @@ from volmotion.geometry.resample import resample, resample_field
 from volmotion.geometry.surface import structure_colours
 from volmotion.kernels.jacobian import least_jacobian
 from volmotion.motion import MotionModel, motion_range_mm
-from volmotion.view.pictures import PLANES, body_box, focus_mm, grey, upright_slice
+from volmotion.view.pictures import PLANES, body_box, body_outline, focus_mm, grey, upright_slice
 from volmotion.view.report.page import Page, new_figure
 
 MAX_MODES, MAX_OUTLINES, MAX_PHASE_ROWS = 3, 8, 30
@@ -28,11 +28,19 @@ class Panels:
 
     def __init__(self, model: MotionModel) -> None:
         self.model, self.window = model, intensity_range(model.reference.array)
-        box, centre_mm = body_box(model.reference), focus_mm(model)
+        self.outline = body_outline(model.reference)
+        box, centre_mm = body_box(model.reference, self.outline), focus_mm(model)
         self.grids = {plane: upright_slice(box, plane, centre_mm) for plane in PLANES}
+        if (grid := model.reference.grid).size.min() == 1:
+            facing = np.abs(grid.direction[:, grid.size.argmin()]).argmax()
+            plane = ("sagittal", "coronal", "axial")[facing]
+            self.grids = {plane: self.grids[plane]}
 
     def cut(self, array: FloatArray, grid: Grid, plane: str) -> FloatArray:
         return resample(np.ascontiguousarray(array, np.float32), grid, self.grids[plane], extend=True)[0]
+
+    def inside(self, plane: str) -> BoolArray:
+        return self.cut(self.outline.array, self.outline.grid, plane) > 0.5
 
     def shades(self, volume: Volume, plane: str) -> FloatArray:
         return grey(self.cut(volume.array, volume.grid, plane), self.window)
@@ -43,7 +51,9 @@ class Panels:
         widths = [grid.size[0] for grid in self.grids.values()]
         tallest = max(grid.size[1] for grid in self.grids.values())
         figure = new_figure(len(titles) * min(7.8 * tallest / sum(widths), 3.4) + 0.3)
-        for row, panels in enumerate(figure.subplots(len(titles), 3, width_ratios=widths, squeeze=False)):
+        for row, panels in enumerate(
+            figure.subplots(len(titles), len(widths), width_ratios=widths, squeeze=False)
+        ):
             for panel, plane in zip(panels, self.grids, strict=True):
                 image = draw(panel, row, plane)
                 self._decorate(panel, plane)
@@ -154,7 +164,7 @@ def _tinted(
 ) -> Any:
     model = panels.model
     panel.imshow(panels.shades(model.reference, plane), cmap="gray", vmin=0, vmax=1)
-    inside = panels.cut(model.body, model.nodes, plane) > 0.5
+    inside = panels.inside(plane)
     shown = np.where(inside, panels.cut(values, model.nodes, plane), np.nan)
     return panel.imshow(shown, cmap=colours, vmin=low, vmax=high, alpha=0.7)
 
@@ -205,7 +215,7 @@ def _modes(panels: Panels) -> Figure:
         )
         some = np.s_[ARROW_PIXELS // 2 :: ARROW_PIXELS, ARROW_PIXELS // 2 :: ARROW_PIXELS]
         vectors = (resample_field(fields[row], model.nodes, grid)[0] @ grid.direction / grid.spacing_mm)[some]
-        shown = (panels.cut(model.body, model.nodes, plane) > 0.5)[some]
+        shown = panels.inside(plane)[some]
         y, x = (index[some][shown] for index in np.indices(grid.shape[1:]))
         style = {"angles": "xy", "scale_units": "xy", "color": "white", "width": 0.004, "minlength": 0}
         panel.quiver(x, y, *vectors[shown].T[:2], scale=limits[row] / limits[0], **style)
