@@ -104,9 +104,9 @@ class ImageExtractor:
             return Fitter(self._model.basis, self._dynamics, sights)
 
         fit, room = self._fit(usual := fitter(plane.power), prior, plane)
-        if not plane.accepts(fit.match) or (plane.n_matched < N_RECOGNISED and not usual.recognises(fit)):
+        if not self._accepts(plane, fit) or (plane.n_matched < N_RECOGNISED and not usual.recognises(fit)):
             guess = self.guess(time_s, STRANGE, fit.match)
-            if self._last is None and plane.accepts(fit.match):
+            if self._last is None and self._accepts(plane, fit):
                 # With nothing else to go by, a poor fit is a better guess than no motion.
                 return replace(guess, belief=Belief(fit.best_state(prior), guess.belief.covariance))
             return guess
@@ -122,6 +122,12 @@ class ImageExtractor:
         coefficients, jacobian = self._dynamics.linearize(belief.mean)
         state = self._model.state(coefficients, jacobian @ belief.covariance @ jacobian.T)
         return replace(state, time_s=time_s, status=status, reason=reason)
+
+    def _depth_mm(self, fit: Fit) -> float:
+        return float(fit.at[0] * self._dynamics.depth_mm)
+
+    def _accepts(self, plane: Plane, fit: Fit) -> bool:
+        return plane.accepts(fit.match, self._depth_mm(fit))
 
     def _calibrated(self, belief: Belief, match: float) -> Belief:
         covariance, shift = SPREAD_SHARE**2 * belief.covariance, self._dynamics.shift.start
@@ -145,7 +151,7 @@ class ImageExtractor:
             return fitter.search(prior), prior
         room = self._dynamics.loosened(prior, PROBING_SHIFT_MM)
         near = fitter.follow(room)
-        if plane.accepts(near.match) and self._n_taken >= N_SEARCHED:
+        if self._accepts(plane, near) and self._n_taken >= N_SEARCHED:
             return near, room
         released = self._dynamics.released(prior)
         return fitter.search(released), released
@@ -169,7 +175,7 @@ class ImageExtractor:
         else:
             self._calm_s = time_s
             for plane in planes:
-                plane.learn(fit.match)
+                plane.learn(fit.match, self._depth_mm(fit))
             dynamics.learn(belief, elapsed_s)
         self._last, self._n_taken = Estimate(belief, time_s, fit.match), self._n_taken + 1
         if not problem and time_s - self._upset_s < SETTLING_S:
@@ -194,11 +200,8 @@ class ImageExtractor:
         along = self._probes[:, 0]
         depth = change @ along / (along @ along)
         beyond = max(abs(free[0]) / dynamics.full_breath - 1, 0)
-        lost = (
-            max(1 - fit.match / plane.usual_match - MATCH_LOST_PER_BREATH * beyond, 0)
-            if plane.usual_match
-            else 0
-        )
+        excused = max(MATCH_LOST_PER_BREATH * beyond, plane.excused_share(self._depth_mm(fit)))
+        lost = max(1 - fit.match / plane.usual_match - excused, 0) if plane.usual_match else 0
         return np.array([shift_mm, depth * dynamics.depth_mm, np.linalg.norm(change - depth * along), lost])
 
 

@@ -16,7 +16,9 @@ ARRIVING_S = 0.8
 LEAST_MATCH = 0.25
 # A frame must reach this share of its plane's usual match.
 LEAST_SHARE = 0.7
-MATCH_MEMORY_FRAMES = 10
+MATCH_MEMORY_FRAMES, DEPTH_MEMORY_FRAMES = 10, 60
+# An unusually deep breath brings other tissue into the plane, and so loses this share of the match.
+LOST_PER_MM, MOST_EXCUSED = 0.02, 0.45
 # Another brightness curve than the scan's shifts every blurred edge, so a power that undoes it is sought:
 # in steps of this factor, on each of a plane's first frames, and now and then later.
 POWER_STEP, MAX_POWER_STEPS, LEAST_POWER_GAIN = 1.3, 4, 0.003
@@ -27,6 +29,8 @@ N_EAGER_FRAMES, LATER_EVERY = 10, 15
 class Plane:
     last: Frame | None = None
     usual_match: float = 0.0
+    usual_depth_mm: float = 0.0
+    depth_variance: float = 0.0
     n_matched: int = 0
     confirms: bool = False
     power_steps: int = 0
@@ -40,11 +44,19 @@ class Plane:
         """Even in a breath-hold the noise changes, so equal pixels are a stale image."""
         return self.last is not None and np.array_equal(self.last.array, frame.array)
 
-    def accepts(self, match: float) -> bool:
-        return match >= max(LEAST_MATCH, LEAST_SHARE * self.usual_match)
+    def excused_share(self, depth_mm: float) -> float:
+        """How much of the usual match a breath of this depth may lose."""
+        beyond_mm = abs(depth_mm - self.usual_depth_mm) - np.sqrt(self.depth_variance)
+        return float(np.clip(LOST_PER_MM * beyond_mm, 0, MOST_EXCUSED))
 
-    def learn(self, match: float) -> None:
+    def accepts(self, match: float, depth_mm: float) -> bool:
+        return match >= max(LEAST_MATCH, LEAST_SHARE * self.usual_match * (1 - self.excused_share(depth_mm)))
+
+    def learn(self, match: float, depth_mm: float) -> None:
         self.n_matched, self.confirms = self.n_matched + 1, True
+        rate = 1 / min(self.n_matched, DEPTH_MEMORY_FRAMES)
+        self.usual_depth_mm += rate * (depth_mm - self.usual_depth_mm)
+        self.depth_variance += rate * ((depth_mm - self.usual_depth_mm) ** 2 - self.depth_variance)
         self.usual_match += (match - self.usual_match) / min(self.n_matched, MATCH_MEMORY_FRAMES)
 
     def tune(self, match: float, match_under: Callable[[float], float]) -> None:
