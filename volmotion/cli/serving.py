@@ -44,7 +44,8 @@ def serve(
 
     handler, log = logging.StreamHandler(), logging.getLogger("volmotion.serve")
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
-    log.handlers, log.level = [handler], logging.INFO
+    log.handlers = [handler]
+    log.setLevel(logging.INFO)
     stop, gating = threading.Event(), Gating(gate, margin, boundary)
 
     def announce(address: str) -> None:
@@ -69,7 +70,9 @@ def serve(
         overwrite=overwrite,
     )
     lines = [f"Wrote {out}: {report.n_frames} frames{_tally(report.statuses)}; {report.n_dropped} dropped."]
-    lines += [f"{counted(report.n_refused, 'frame')} missed the patient."] * bool(report.n_refused)
+    lines += [f"{counted(report.n_refused, 'frame')} could not be followed: see the log."] * bool(
+        report.n_refused
+    )
     lines += ["WARNING: the run ends where it could no longer be written."] * (not report.recorded)
     show(report, lines, as_json=as_json)
     raise typer.Exit(not report.recorded)

@@ -10,7 +10,7 @@ from volmotion.errors import InputError
 from volmotion.evaluation.truth import MAX_GAP_S, positions_at
 from volmotion.geometry import Track
 from volmotion.monitor import Step
-from volmotion.monitor.gating import STALE_S, Gate
+from volmotion.monitor.gating import Gate, stale_after_s
 
 SAMPLE_S, MAX_SAMPLES = 0.02, 400_000
 MAX_LATENCY_S = 5.0
@@ -68,7 +68,8 @@ def score_gating(
     known = np.isfinite(true_mm[:, 0])
     times_s, true_mm = times_s[known], true_mm[known]
     latest = effect_s.searchsorted(times_s, "right") - 1
-    spare_mm = np.where((times_s - effect_s[latest] <= STALE_S)[:, None], table[latest, :, 1], -np.inf)
+    stale_s = stale_after_s(np.diff(np.unique(effect_s)).tolist())
+    spare_mm = np.where((times_s - effect_s[latest] <= stale_s)[:, None], table[latest, :, 1], -np.inf)
     if not (live := np.isfinite(spare_mm[:, 0])).any():
         raise InputError(f"The truth of {gate.name!r} never covers an ok step. Check its clock.")
     inside = gate.clearance_mm(true_mm) >= 0

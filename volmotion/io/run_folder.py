@@ -54,20 +54,28 @@ class RunWriter:
         self._steps = TableWriter(self._texts[1], [*StepRow.header(), *modes])
         self._flush(b"")
 
-    def append(self, step: Step, *, step_time_s: float, grid: Grid | None = None) -> None:
-        """`step_time_s` is how long the monitor took, and `grid` is the frame's."""
+    def append(
+        self, step: Step, *, step_time_s: float, grid: Grid | None = None, radii_mm: FloatArray | None = None
+    ) -> None:
+        """`step_time_s` is how long the monitor took, and `grid` is the frame's.
+
+        `radii_mm` is the forecast uncertainty of the targets, for a caller that has it already.
+        """
+        # A step that is not written leaves the run unfinished.
+        was_whole, self.is_whole = self.is_whole, False
         if grid and len(self.spec.planes) < MAX_PLANES and GridSpec.from_grid(grid) not in self.spec.planes:
             self.spec = self.spec.model_copy(update={"planes": (*self.spec.planes, GridSpec.from_grid(grid))})
             _write_spec(self.spec, self._folder)
         times_s = [round(state.time_s, TIME_DECIMALS) for state in (step.now, step.ahead)]
-        places = np.column_stack([self._targets.move(step.ahead), self._targets.uncertainty_mm(step.ahead)])
+        radii_mm = self._targets.uncertainty_mm(step.ahead) if radii_mm is None else radii_mm
+        places = np.column_stack([self._targets.move(step.ahead), radii_mm])
         for name, place in zip(self._targets.names, places.round(MM_DECIMALS).tolist(), strict=True):
             self._points.write_row([*times_s, name, *place, step.ahead.status])
         modes = [state.coefficients[: self._n_modes] for state in (step.now, step.ahead)]
         figures = np.hstack([step.match, 1000 * step_time_s, *modes]).round(MM_DECIMALS).tolist()
         self._steps.write_row([*times_s, step.status, step.reason, *figures])
         self._flush(self._records.pack(step))
-        self.n_steps += 1
+        self.n_steps, self.is_whole = self.n_steps + 1, was_whole
 
     def _flush(self, record: bytes) -> None:
         """Writes to all three files or, on a full disk, to none."""
@@ -82,9 +90,8 @@ class RunWriter:
                 while data:
                     data = data[file.write(data) :]
         except OSError:
-            self.is_whole = False
             for file, size in zip(self._files, sizes, strict=True):
-                file.truncate(size)
+                file.truncate(file.seek(size))
             raise
 
 

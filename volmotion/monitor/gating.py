@@ -1,6 +1,8 @@
 """Whether the beam may be on."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
+from statistics import median
 
 import numpy as np
 from scipy import ndimage
@@ -16,7 +18,14 @@ from volmotion.motion.targets import Targets
 MARGIN_MM = 5.0
 # With no new frame, a decision holds this long, and then the beam is off.
 STALE_S = 0.75
+# In a slow cine it holds for this many intervals, up to a limit.
+STALE_INTERVALS, MOST_STALE_S = 2.5, 3.0
 N_RIM_POINTS, PAD_VOXELS = 400, 3
+
+
+def stale_after_s(intervals_s: Collection[float]) -> float:
+    """How long a decision holds in a cine with these times between its frames."""
+    return min(max(STALE_S, STALE_INTERVALS * median(intervals_s or [0.0])), MOST_STALE_S)
 
 
 class Gate:
@@ -45,6 +54,8 @@ class Gate:
             rim_mm = Volume(mask.array & ~ndimage.binary_erosion(mask.array), mask.grid).sample_points(
                 N_RIM_POINTS
             )
+        if boundary == self.name:
+            raise InputError(f"{boundary!r} cannot be its own boundary. Name a structure around it.")
         if boundary is not None and margin_mm is not None:
             raise InputError("Give the gate a margin or a boundary, not both.")
         self.margin_mm = None if boundary else MARGIN_MM if margin_mm is None else margin_mm

@@ -1,5 +1,6 @@
 """OpenIGTLink messages, with headers of version 1 and 2."""
 
+import re
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -35,7 +36,7 @@ class Message:
     content: bytes
 
     def text(self) -> str:
-        return self.content[4 : 4 + int.from_bytes(self.content[2:4])].decode(errors="replace")
+        return self.content[4 : 4 + int.from_bytes(self.content[2:4])].decode(errors="replace").rstrip("\0")
 
     def frame(self) -> Frame:
         if len(self.content) < IMAGE_HEADER.size:
@@ -57,7 +58,7 @@ class Message:
 def read_message(read: Callable[[int], bytes]) -> Message:
     version, kind, name, seconds, fraction, n_bytes, crc = HEADER.unpack(read(HEADER.size))
     kind = kind.partition(b"\0")[0]
-    if version not in (1, 2, 3) or not kind.replace(b"_", b"").isalnum():
+    if version not in (1, 2, 3) or not re.fullmatch(rb"[ -~]+", kind):
         raise LostStream("It sent garbage, which is neither OpenIGTLink nor MRD.")
     if n_bytes > MAX_BODY_BYTES:
         raise LostStream(f"A message is oversized: {n_bytes} bytes, and the limit is {MAX_BODY_BYTES}.")
@@ -65,8 +66,10 @@ def read_message(read: Callable[[int], bytes]) -> Message:
     if crc64(body) != crc:
         raise InputError(f"A message of type {kind.decode()} has a bad CRC, and is dropped.")
     if version > 1 and body:
-        start, *trailing, _ = EXTENDED_HEADER.unpack(body[: EXTENDED_HEADER.size].ljust(EXTENDED_HEADER.size))
-        body = body[start : max(len(body) - sum(trailing), 0)]
+        start, *trailing, _ = EXTENDED_HEADER.unpack_from(body.ljust(EXTENDED_HEADER.size))
+        if not EXTENDED_HEADER.size <= start <= len(body) - sum(trailing):
+            raise InputError(f"A message of type {kind.decode()} has a bad extended header, and is dropped.")
+        body = body[start : len(body) - sum(trailing)]
     label = name.partition(b"\0")[0].decode(errors="replace")
     return Message(kind.decode(), label, seconds + fraction / 2**32, body)
 

@@ -23,6 +23,7 @@ CONFIG_FILE_BYTES, PHASE_IMAGE, INT32 = 1024, 2, 4
 SIEMENS_TICK_MS, DAY_S = 2.5, 86_400.0
 # A guessed tick is held against the pace at which frames arrive, once they have come for this long.
 PACE_S, PACE_FRAMES, PACE_TOLERANCE = 1.5, 8, 0.08
+NUMBER = rb"\s*<value>\s*([-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?)\s*</value>"
 GOODBYE = struct.pack("<H", CLOSE)
 
 
@@ -88,8 +89,8 @@ class MrdReader:
         axes = np.array([header.read_dir, header.phase_dir, header.slice_dir], float)
         # A reconstruction that turns the image says so in its attributes.
         for n, key in enumerate((b"ImageRowDir", b"ImageColumnDir")):
-            if found := re.search(rb"<name>%s</name>((?:\s*<value>[-+.\de]+</value>){3})" % key, attributes):
-                axes[n] = [float(value) for value in re.findall(rb">([^<>\s]+)<", found[1])]
+            if found := re.search(rb"<name>%s</name>" % key + 3 * NUMBER, attributes):
+                axes[n] = [float(value) for value in found.groups()]
         steps_mm = axes.T * np.divide(header.field_of_view, header.matrix_size)
         pixels = np.abs(pixels) if dtype.kind == "c" else pixels
         grid = Grid.around(np.array(header.position, float), steps_mm, shape)

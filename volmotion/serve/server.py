@@ -4,32 +4,32 @@ import ipaddress
 import socket
 import threading
 import time
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from statistics import median
+from math import inf
+
+import numba
+import numpy as np
 
 from volmotion.errors import InputError
 from volmotion.geometry import Frame
 from volmotion.io.run_folder import RunWriter
 from volmotion.monitor import MotionMonitor
-from volmotion.monitor.gating import STALE_S
-from volmotion.monitor.monitor import MOST_LATE_S
-from volmotion.serve.answers import Answers
-from volmotion.serve.clients import LOG, Client
-from volmotion.serve.inbox import Inbox
+from volmotion.serve.answers import Answer, Answers
+from volmotion.serve.clients import FLUSH_S, LOG, Client
+from volmotion.serve.clock import Clock
+from volmotion.serve.inbox import Arrival, Inbox
 
 POLL_S = 0.05
 # Each costs two threads.
 MAX_CLIENTS = 256
-# A slow cine is stale after this many of its own intervals.
-STALE_INTERVALS, MOST_STALE_S = 2.5, 3.0
 
 
 @dataclass(frozen=True)
 class ServeReport:
-    """`n_refused` frames missed the patient, and are not in the run. A full disk ends `recorded`."""
+    """`n_refused` frames could not be followed, and are not in the run. A full disk ends `recorded`."""
 
     n_frames: int
     statuses: dict[str, int]
@@ -57,91 +57,119 @@ def listening(host: str, port: int) -> Iterator[socket.socket]:
 
 class Server:
     def __init__(
-        self, make_monitor: Callable[[], MotionMonitor], answers: Answers, tick_ms: float | None
+        self, make_monitor: Callable[[], MotionMonitor], answers: Answers, tick_ms: float | None = None
     ) -> None:
         self._make_monitor, self._answers, self._tick_ms = make_monitor, answers, tick_ms
         self._monitor, self._inbox = make_monitor(), Inbox()
+        answers.rehearse()
+        # Numba's fallback for machines with no OpenMP aborts if two threads are in its kernels at once.
+        self._turn = answers.decoding if numba.threading_layer() == "workqueue" else nullcontext()
         self._clients: list[Client] = []
         self._statuses, self._n_refused, self._recording = Counter[str](), 0, True
-        # The run's clock is the sender's plus an offset, which grows if the sender's clock starts again.
-        self._offset_s, self._last_s = 0.0, -float("inf")
-        self._intervals_s: deque[float] = deque([0.0], maxlen=9)
+        self._clock, self._refusal = Clock(), ""
+        # Keeps a notice from overtaking an answer. The forecast is stale from `_stale_at_s` on.
+        self._telling, self._stale_at_s, self._stamp_s = threading.Lock(), inf, 0.0
 
     def run(self, listener: socket.socket, run: RunWriter, stop: threading.Event) -> ServeReport:
-        threading.Thread(target=self._accept, args=(listener, stop), daemon=True).start()
-        answered_s = None
+        threads = [
+            threading.Thread(target=self._accept, args=(listener, stop), daemon=True),
+            threading.Thread(target=self._watch, args=(stop,), daemon=True),
+        ]
+        for thread in threads:
+            thread.start()
         try:
             while not stop.is_set():
-                if (frame := self._inbox.take(POLL_S)) is not None:
-                    self._answer(frame, run)
-                    answered_s = time.monotonic()
-                elif answered_s and time.monotonic() - answered_s > self._stale_s:
-                    LOG.warning("Frames have stopped, so the forecast is stale.")
-                    self._tell("stale: Frames have stopped.", max(self._last_s - self._offset_s, 0))
-                    answered_s = None
+                if (arrival := self._inbox.take(POLL_S)) is not None:
+                    with self._turn:
+                        answer = self._answer(arrival, run)
+                    self._publish(answer, arrival)
         finally:
             stop.set()
-            self._tell("stale: The server is stopping.", max(self._last_s - self._offset_s, 0))
+            for thread in threads:
+                thread.join()
+            self._tell(self._answers.of_nothing("stale: The server is stopping.", self._stamp_s), last=True)
+            deadline_s = time.monotonic() + FLUSH_S
             for client in self._clients:
-                client.close()
-        statuses = self._statuses
-        return ServeReport(
-            statuses.total(), dict(statuses), self._inbox.n_dropped, self._n_refused, self._recording
-        )
+                client.close(max(deadline_s - time.monotonic(), 0))
+        run.n_dropped, statuses = self._inbox.n_dropped, self._statuses
+        return ServeReport(statuses.total(), dict(statuses), run.n_dropped, self._n_refused, self._recording)
 
-    @property
-    def _stale_s(self) -> float:
-        return min(max(STALE_S, STALE_INTERVALS * median(self._intervals_s)), MOST_STALE_S)
+    def _tell(self, answer: Answer, *, last: bool = False) -> None:
+        for client in self._clients:
+            client.send(answer, last=last)
 
-    def _open_clients(self) -> list[Client]:
-        return [client for client in self._clients if client.is_open]
+    def _publish(self, answer: Answer, arrival: Arrival) -> None:
+        stamp_s, stale_s = arrival.frame.time_s, self._clock.stale_s
+        with self._telling:
+            if answer.status == "ok" and time.monotonic() - arrival.heard_s > stale_s:
+                LOG.warning("A step took too long, so its forecast is stale.")
+                answer = self._answers.of_nothing("stale: The answer took too long.", stamp_s)
+            self._tell(answer)
+            self._stale_at_s, self._stamp_s = time.monotonic() + stale_s, stamp_s
 
-    def _tell(self, text: str, time_s: float) -> None:
-        self._answers.of_nothing(self._open_clients(), text, time_s)
+    def _watch(self, stop: threading.Event) -> None:
+        """Apart from the loop, which a slow disk or a new monitor may hold up."""
+        while not stop.wait(POLL_S):
+            with self._telling:
+                if time.monotonic() > self._stale_at_s:
+                    self._stale_at_s = inf
+                    self._tell(self._answers.of_nothing("stale: Frames have stopped.", self._stamp_s))
+                    LOG.warning("Frames have stopped, so the forecast is stale.")
 
     def _accept(self, listener: socket.socket, stop: threading.Event) -> None:
-        listener.settimeout(4 * POLL_S)
+        listener.settimeout(POLL_S)
         while not stop.is_set():
-            with suppress(OSError):
+            try:
                 link, address = listener.accept()
-                if len(clients := self._open_clients()) >= MAX_CLIENTS:
-                    LOG.warning("A client is turned away, as there are %d already.", MAX_CLIENTS)
-                    link.close()
-                    continue
-                client = Client(
-                    link, f"{address[0]}:{address[1]}", self._inbox, self._answers.images, self._tick_ms
-                )
-                self._clients = [*clients, client]
-                client.start()
+            except TimeoutError:
+                continue
+            except OSError:
+                stop.wait(POLL_S)
+                continue
+            if len(clients := [client for client in self._clients if client.is_open]) >= MAX_CLIENTS:
+                LOG.warning("A client is turned away, as there are %d already.", MAX_CLIENTS)
+                link.close()
+                continue
+            client = Client(link, f"{address[0]}:{address[1]}", self._inbox, self._answers, self._tick_ms)
+            self._clients = [*clients, client]
+            client.start()
 
-    def _answer(self, frame: Frame, run: RunWriter) -> None:
-        if frame.time_s + self._offset_s < self._last_s - MOST_LATE_S:
-            LOG.warning(
-                "The sender's clock has gone back, so the monitor warms up again. The run's clock goes on."
-            )
-            self._monitor, self._offset_s = self._make_monitor(), self._last_s + MOST_STALE_S - frame.time_s
-        time_s, start_s = frame.time_s + self._offset_s, time.perf_counter()
+    def _answer(self, arrival: Arrival, run: RunWriter) -> Answer:
+        frame = arrival.frame
+        if self._clock.starts_again(frame.time_s, arrival.sender):
+            LOG.warning("The sender's clock has gone back, so the monitor warms up again.")
+            self._monitor = self._make_monitor()
         try:
-            step = self._monitor.step(Frame(frame.array, frame.grid, time_s))
+            timed = self._clock.timed(frame)
+            start_s = time.perf_counter()
+            step = self._monitor.step(timed)
+            step_time_s = time.perf_counter() - start_s
+            radii_mm = self._answers.targets.uncertainty_mm(step.ahead)
+            if not np.isfinite(step.ahead.coefficients.sum() + radii_mm.sum()):
+                raise FloatingPointError("The forecast is not finite.")
         except InputError as error:
-            if not self._n_refused:
-                LOG.warning("%s", error)
-            self._n_refused += 1
-            self._tell(f"unreliable: {error}", frame.time_s)
-            return
-        step_time_s = time.perf_counter() - start_s
-        if 0 < time_s - self._last_s < MOST_STALE_S:
-            self._intervals_s.append(time_s - self._last_s)
-        self._last_s = max(time_s, self._last_s)
+            return self._refuse(str(error), frame)
+        except Exception:
+            LOG.exception("The monitor failed on a frame, so it warms up again.")
+            self._monitor = self._make_monitor()
+            return self._refuse("The monitor failed on this frame.", frame)
+        self._clock.advance(timed)
         self._statuses[step.status] += 1
         # What a listener has been told must be on disk, should the process be killed.
         if self._recording:
             try:
-                run.n_dropped = self._inbox.n_dropped
-                run.append(step, step_time_s=step_time_s, grid=frame.grid)
+                run.append(step, step_time_s=step_time_s, grid=frame.grid, radii_mm=radii_mm)
             except (OSError, InputError):
                 LOG.error(
-                    "The run cannot be written, as the disk may be full. It ends here, and forecasts go on."
+                    "The run cannot be written, as the disk may be full. It ends here; forecasts go on."
                 )
                 self._recording = False
-        self._answers.of_step(self._open_clients(), step, frame.time_s, self._inbox.n_dropped)
+        return self._answers.of_forecast(
+            step.ahead, radii_mm, frame.time_s, self._monitor.horizon_s, self._inbox.n_dropped
+        )
+
+    def _refuse(self, reason: str, frame: Frame) -> Answer:
+        if reason != self._refusal:
+            LOG.warning("%s", reason)
+        self._refusal, self._n_refused = reason, self._n_refused + 1
+        return self._answers.of_nothing(f"unreliable: {reason}", frame.time_s)

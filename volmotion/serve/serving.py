@@ -3,11 +3,12 @@
 import gc
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 from volmotion.errors import InputError
-from volmotion.evaluation import Targets
 from volmotion.forecast import forecaster_label
 from volmotion.io.atomic import new_folder, require_apart
 from volmotion.io.model_file import load_model
@@ -15,7 +16,7 @@ from volmotion.io.run_folder import RUN_FILE, write_run
 from volmotion.io.specs import RunSettings
 from volmotion.monitor import MotionMonitor
 from volmotion.monitor.gating import Gating
-from volmotion.serve import igtl
+from volmotion.motion.targets import Targets
 from volmotion.serve.answers import Answers
 from volmotion.serve.server import Server, ServeReport, listening
 from volmotion.workflows.forecast import read_points
@@ -51,9 +52,9 @@ def serve_files(
             server = Server(
                 partial(MotionMonitor, model, horizon_s=horizon_s, forecaster=forecaster), answers, tick_ms
             )
-            igtl.string("status", 0, "compiled")
-            for name in list(model.structures)[:1]:
-                model.at_depth(1).mask(name)
+            # It takes several frames to load, and only an MRD client needs it.
+            with suppress(ImportError):
+                import_module("ismrmrd")
         settings = RunSettings(horizon_s=horizon_s, forecaster=forecaster_label(forecaster))
         with write_run(out, model, settings, landmarks) as run:
             # A full collection walks all that torch and numba have loaded, which takes several frames.
