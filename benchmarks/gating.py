@@ -2,7 +2,7 @@
 
     VOLMOTION_DATA=... python benchmarks/gating.py [--seed 1000] [--subjects 4]
 
-Each patient has a treatment of 90 s, with interleaved planes at 5 Hz. The target may be 5 mm from its place
+Each patient has a treatment of 60 s, with interleaved planes at 5 Hz. The target may be 5 mm from its place
 at exhale. The beam with no forecast has its gate widened or narrowed to the forecast's duty cycle. The
 target is at most half of its time with the beam on while the target is out.
 """
@@ -19,7 +19,7 @@ from volmotion.evaluation.gating import score_gating
 from volmotion.geometry import Track
 from volmotion.monitor.gating import Gate
 
-DURATION_S, RATE_HZ, TRUTH_HZ, LATENCY_S = 90.0, 5.0, 20.0, 0.4
+DURATION_S, RATE_HZ, TRUTH_HZ, LATENCY_S = 60.0, 5.0, 20.0, 0.4
 
 
 def treat(seed, trace):

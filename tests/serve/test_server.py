@@ -89,7 +89,7 @@ def test_reset_connection_is_logged(start, frames):
 
 
 def test_no_position_image_or_beam_unless_ok(warm, frames, phantom_model):
-    live, sender = warm(gate=gating.Gate(phantom_model, margin_mm=100))
+    _, sender = warm(gate=gating.Gate(phantom_model, margin_mm=100))
     answer = sender.ask(frames[20])
     assert list(answer) == ["tumour", "beam", "status"]
     assert answer["beam"].text() == "on"

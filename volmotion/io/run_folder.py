@@ -110,6 +110,7 @@ def write_run(
         points=tuple(LandmarkRow(name=name, x_mm=x, y_mm=y, z_mm=z) for name, (x, y, z) in given),
         planes=(),
         n_steps=None,
+        n_dropped=0,
     )
     with ExitStack() as files:
         writer = RunWriter(folder, model, targets, spec, files)

@@ -52,7 +52,7 @@ class Message:
             raise InputError("An IMAGE has more or fewer pixels than its header says.")
         axes[:, :2] *= -1 if system == RAS else 1
         pixels = np.frombuffer(self.content, dtype, offset=IMAGE_HEADER.size).reshape(size[::-1])
-        return Frame(pixels, Grid.around(axes[3], axes[:3].T, pixels.shape), self.time_s)  # type: ignore[arg-type]
+        return Frame(pixels, Grid.around(axes[3], axes[:3].T, pixels.shape), self.time_s)
 
 
 def read_message(read: Callable[[int], bytes]) -> Message:
@@ -100,7 +100,7 @@ def transform(name: str, time_s: float, point_mm: FloatArray) -> bytes:
 def image(name: str, time_s: float, array: np.ndarray, grid: Grid) -> bytes:
     """A mask, an image or a field of LPS vectors, in RAS, as Slicer takes no notice of the flag for LPS."""
     if is_field := array.ndim == 4:
-        array = array * np.float32([-1, -1, 1])  # type: ignore[arg-type]
+        array = array * np.array([-1, -1, 1], np.float32)
     scalar, dtype = (3, "u1") if array.dtype == bool else (10, "<f4")
     axes = np.vstack([grid.affine[:3, :3].T, grid.centre_mm]) @ RAS_TO_LPS[:3, :3]
     kind = (1, 3 if is_field else 1, scalar, LITTLE_ENDIAN, RAS)

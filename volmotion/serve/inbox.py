@@ -82,7 +82,7 @@ class Inbox:
         return self._sender in (None, sender) or time.monotonic() - self._heard_s > SILENT_S
 
     def _timed(self, frame: Frame) -> Frame:
-        """A recording may start with each plane at 0. A sender that stays there has no clock, and gets ours."""
+        """A recording may start at 0. A sender that stays there has no clock, and gets ours."""
         if frame.time_s == 0 and self._has_clock:
             plane, earlier = frame.grid.affine.tobytes(), self._planes_at_zero
             self._zero_s = self._zero_s if earlier else self._heard_s
