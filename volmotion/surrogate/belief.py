@@ -22,6 +22,9 @@ STRETCH = 0.001
 CORRECTION_MM = 1.0
 HIGHER_MODE_SHARE = 1.0
 
+# Coarser voxels than this lose the vessels that the fit holds on to.
+VESSEL_MM = 3.7
+
 # How quickly the past stops mattering.
 DEPTH_SPEED_MM_S = 30.0
 HIGHER_MODE_MEMORY_S = 1.0
@@ -51,6 +54,8 @@ class Dynamics:
         self.shift = slice(n_modes, n_modes + 3)
         self.depth_mm = model.breath_mm / model.full_breath
         """How far the organs move for one unit of the first coefficient."""
+        self.voxel_mm = float(np.prod(model.reference.grid.spacing_mm) ** (1 / 3))
+        self.coarseness = max(self.voxel_mm / VESSEL_MM, 1)
         higher = np.sqrt(np.mean(model.phase_coefficients[:, 1:] ** 2, axis=0))
         parts = [
             ([DEPTH_BREATHS * model.full_breath], np.inf),

@@ -38,8 +38,6 @@ LASTING_S = 1.5
 MATCH_LOST_PER_BREATH = 0.1
 # Whatever keeps a frame from a perfect match also biases the fit: by this many voxels for each unit of match.
 BIAS_VOXELS, PERFECT_MATCH = 0.5, 0.8
-# Coarser voxels than this also lose the vessels that the fit holds on to.
-VESSEL_MM = 3.6
 # The filter leaves the corrections more room than they use, so that it follows when they do change.
 SPREAD_SHARE = 0.45
 
@@ -131,8 +129,7 @@ class ImageExtractor:
 
     def _calibrated(self, belief: Belief, match: float) -> Belief:
         covariance, shift = SPREAD_SHARE**2 * belief.covariance, self._dynamics.shift.start
-        voxel_mm = np.prod(self._model.reference.grid.spacing_mm) ** (1 / 3)
-        bias_mm = BIAS_VOXELS * voxel_mm * max(voxel_mm / VESSEL_MM, 1)
+        bias_mm = BIAS_VOXELS * self._dynamics.voxel_mm * self._dynamics.coarseness
         covariance[shift, shift] += (bias_mm * max(PERFECT_MATCH - match, 0)) ** 2
         return Belief(belief.mean, covariance)
 
@@ -169,7 +166,7 @@ class ImageExtractor:
                 belief, problem = dynamics.unlearned(belief, prior), surprise.COUGH
             if elapsed_s > 0:
                 self._before = (last.time_s, last.belief.mean[0])
-                self._zigzag.add((belief.mean[0] - last.belief.mean[0]) * dynamics.depth_mm)
+                self._zigzag.add(self._change_mm(belief.mean, last.belief.mean)[0])
         if problem:
             self._upset_s, self._before = time_s, (-np.inf, 0.0)
         else:
@@ -196,13 +193,17 @@ class ImageExtractor:
         shift_mm = np.linalg.norm((free - prior.mean)[shift] / spread_mm)
         if self._n_taken < N_RECOGNISED:
             return np.array([shift_mm, 0, 0, 0])
-        change = self._probes @ (dynamics.linearize(free)[0] - dynamics.linearize(prior.mean)[0])
-        along = self._probes[:, 0]
-        depth = change @ along / (along @ along)
         beyond = max(abs(free[0]) / dynamics.full_breath - 1, 0)
         excused = max(MATCH_LOST_PER_BREATH * beyond, plane.excused_share(self._depth_mm(fit)))
         lost = max(1 - fit.match / plane.usual_match - excused, 0) if plane.usual_match else 0
-        return np.array([shift_mm, depth * dynamics.depth_mm, np.linalg.norm(change - depth * along), lost])
+        return np.array([shift_mm, *self._change_mm(free, prior.mean), lost])
+
+    def _change_mm(self, state: FloatArray, before: FloatArray) -> tuple[float, float]:
+        """How far the organs went along the breath, by any coefficient, and how far otherwise."""
+        dynamics, along = self._dynamics, self._probes[:, 0]
+        change = self._probes @ (dynamics.linearize(state)[0] - dynamics.linearize(before)[0])
+        depth = change @ along / (along @ along)
+        return float(depth * dynamics.depth_mm), float(np.linalg.norm(change - depth * along))
 
 
 class EncoderExtractor(ImageExtractor):

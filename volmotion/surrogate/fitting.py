@@ -114,9 +114,11 @@ class Fitter:
     def _look(self, state: FloatArray, level: int) -> Fit:
         coefficients, jacobian = self._dynamics.linearize(state)
         evidence = [sight.compare(level, self._basis, coefficients) for sight in self._sights]
+        # The pixels that one coarse voxel renders all share its error.
+        weight = INFORMATION_PER_NODE / self._dynamics.coarseness**2
         return Fit(
             state,
-            INFORMATION_PER_NODE * jacobian.T @ sum(part.matrix for part in evidence) @ jacobian,
-            INFORMATION_PER_NODE * sum(part.gradient for part in evidence) @ jacobian,
+            weight * jacobian.T @ sum(part.matrix for part in evidence) @ jacobian,
+            weight * sum(part.gradient for part in evidence) @ jacobian,
             min(part.match for part in evidence),
         )

@@ -19,7 +19,7 @@ TOGETHER = 1.15
 # The bounds hold for frames up to this far apart. Over longer, a breath changes with the square of the time.
 USUAL_INTERVAL_S = 0.22
 # Steps are counted up to a bound, so that one cough cannot fill the memory.
-ZIGZAG_MM, MOST_STEP_MM, ZIGZAG_MEMORY_FRAMES = 1.5, 3.0, 15
+ZIGZAG_MM, MOST_STEP_MM, ZIGZAG_MEMORY_FRAMES = 1.3, 3.0, 15
 
 
 class Surprises:
