@@ -168,6 +168,7 @@ def test_the_demo_says_it_is_simulated_and_leaves_a_run(text, fails, tmp_path, m
     assert out.startswith("Simulated") and "No motion model" in out and "No forecast" in out
     assert len(vm.read_run(tmp_path / "demo" / "run")) == 80
     validate(json.loads((tmp_path / "demo" / "demo.json").read_text()), "demo-report")
+    assert (tmp_path / "demo" / "animation.gif").exists() or "apt install" in out
     fails(["demo", "--out", tmp_path / "demo"], "--overwrite")
 
 

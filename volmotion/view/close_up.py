@@ -25,7 +25,7 @@ class CloseUp:
         self._followed, self._horizon_s = followed, horizon_s
         plotter, centre_mm = scene.plotter, followed.reference_mm[0]
         self._moving = scene.surfaces.get(scene.target or "")
-        self.now = self._moving.mesh if self._moving else pv.Sphere(POINT_RADIUS_MM, center=centre_mm)
+        self.now = self._moving.mesh if self._moving else pv.Sphere(radius=POINT_RADIUS_MM, center=centre_mm)
         self._rest_mm = np.array(self.now.points)
         self.ghost, self._shell = self.now.copy(), self.now.copy()
         self._trail = pv.lines_from_points(np.tile(centre_mm, (N_TRAIL_POINTS, 1)))

@@ -7,6 +7,8 @@ from functools import cache
 
 from volmotion.errors import InputError
 
+CHOICE, OFF_SCREEN = "VTK_DEFAULT_OPENGL_WINDOW", ("vtkEGLRenderWindow", "vtkOSOpenGLRenderWindow")
+NO_DISPLAY = "There is no display for a window. Write a picture or a movie with --out."
 PROBE = """
 import vtkmodules.vtkRenderingOpenGL2
 from vtkmodules.vtkRenderingCore import vtkRenderWindow
@@ -14,7 +16,7 @@ window = vtkRenderWindow()
 window.SetOffScreenRendering(True)
 window.SetSize(8, 8)
 window.Render()
-raise SystemExit("OpenGL version" not in window.ReportCapabilities())
+print(window.GetClassName() * ("OpenGL version" in window.ReportCapabilities()))
 """
 
 
@@ -25,20 +27,24 @@ class NoGraphicsError(InputError):
 def require_graphics(*, window: bool = False) -> None:
     if sys.platform == "linux" and not os.environ.get("DISPLAY"):
         if window:
-            raise InputError("There is no display for a window. Write a picture or a movie with --out.")
+            raise InputError(NO_DISPLAY)
         # Left to itself, VTK first tries a display, and warns.
-        for name in ("vtkEGLRenderWindow", "vtkOSOpenGLRenderWindow"):
-            if "VTK_DEFAULT_OPENGL_WINDOW" not in os.environ and _can_draw(name):
-                os.environ["VTK_DEFAULT_OPENGL_WINDOW"] = name
-    if not _can_draw(os.environ.get("VTK_DEFAULT_OPENGL_WINDOW", "")):
+        for name in OFF_SCREEN:
+            if CHOICE not in os.environ and _working_window(name) == name:
+                os.environ[CHOICE] = name
+    found = _working_window(os.environ.get(CHOICE, ""))
+    if not found:
         raise NoGraphicsError(
             "OpenGL cannot be started. On Debian or Ubuntu, install it with: "
             "apt install libegl1 libgl1 libgl1-mesa-dri"
         )
+    if window and found in OFF_SCREEN:
+        raise InputError(NO_DISPLAY)
 
 
 @cache
-def _can_draw(window_class: str) -> bool:
-    chosen = {"VTK_DEFAULT_OPENGL_WINDOW": window_class} if window_class else {}
-    probe = subprocess.run([sys.executable, "-c", PROBE], env=os.environ | chosen, capture_output=True)
-    return probe.returncode == 0
+def _working_window(wanted: str) -> str:
+    """The class of window that VTK can draw in when asked for this one, or empty."""
+    environment = os.environ | ({CHOICE: wanted} if wanted else {})
+    probe = subprocess.run([sys.executable, "-c", PROBE], env=environment, capture_output=True, text=True)
+    return "" if probe.returncode else probe.stdout.strip().rpartition("\n")[2]

@@ -8,7 +8,7 @@ from volmotion.geometry import Grid, Volume
 from volmotion.geometry.intensity import body_mask
 from volmotion.geometry.masks import is_target
 from volmotion.geometry.resample import resample
-from volmotion.motion import MotionModel
+from volmotion.motion import MotionModel, MotionState
 
 PIXEL_MM, MAX_PIXELS = 1.2, 400
 OUTLINE_VOXEL_MM = 4.0
@@ -46,7 +46,12 @@ def body_outline(volume: Volume) -> Volume:
     parts, n_parts = ndimage.label(body)
     # With no part at all, the whole scan is shown.
     largest = parts == (1 + np.bincount(parts.ravel())[1:].argmax() if n_parts else 0)
-    return Volume(ndimage.gaussian_filter(ndimage.binary_fill_holes(largest).astype(np.float32), 1.0), grid)
+    # The lungs are dark, and open where the scan cuts them.
+    filled = largest.copy()
+    for axis in {0, 1, 2} - {2 - int(np.abs(grid.direction[2]).argmax())}:
+        after = np.flip(np.logical_or.accumulate(np.flip(largest, axis), axis), axis)
+        filled |= np.logical_or.accumulate(largest, axis) & after
+    return Volume(ndimage.gaussian_filter(filled.astype(np.float32), 1.0), grid)
 
 
 def body_box(volume: Volume, outline: Volume) -> Grid:
@@ -76,6 +81,15 @@ def upright_slice(grid: Grid, plane: str, through_mm: FloatArray) -> Grid:
     return Grid.from_axes(
         (1, ny, nx), spacing_mm=[pixel_mm] * 3, origin_mm=direction @ start, direction=direction
     )
+
+
+def volume_change(state: MotionState) -> FloatArray:
+    """The Jacobian at each node. The least one, by which folds are found, would show shrinking everywhere."""
+    vectors_mm, nodes = state.field().vectors_mm, state.model.nodes
+    slopes = [np.gradient(vectors_mm, axis=n) if nodes.shape[n] > 1 else 0 * vectors_mm for n in (2, 1, 0)]
+    steps_mm = nodes.affine[:3, :3]
+    x, y, z = (slope + step.astype(np.float32) for slope, step in zip(slopes, steps_mm.T, strict=True))
+    return np.einsum("...a,...a", np.cross(x, y), z) / np.float32(np.linalg.det(steps_mm))
 
 
 def clock_origin_s(start_s: float) -> float:

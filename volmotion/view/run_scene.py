@@ -91,6 +91,8 @@ class RunScene(Scene):
         self.n_steps, self.rate_hz = len(latest), latest.rate_hz
         if at_end:
             self.go_to(self.n_steps - 1)
+        elif self.controls:
+            self.controls.show_step()
         return at_end
 
     def refresh(self) -> None:

@@ -12,7 +12,6 @@ from volmotion.geometry import Volume
 from volmotion.geometry.intensity import intensity_range
 from volmotion.geometry.resample import pull, resample
 from volmotion.geometry.surface import structure_colours
-from volmotion.kernels.jacobian import least_jacobian
 from volmotion.motion import MotionModel, MotionState
 from volmotion.view import labels, looks
 from volmotion.view.controls import Controls
@@ -26,6 +25,7 @@ from volmotion.view.pictures import (
     grey,
     slice_along,
     target_name,
+    volume_change,
 )
 
 WINDOW_PIXELS = (1280, 800)
@@ -177,8 +177,7 @@ class Scene(ABC):
         if tint == "magnitude":
             images.append(Volume(np.linalg.norm(field.vectors_mm, axis=-1) / self._reach_mm, model.nodes))
         elif tint:
-            jacobian = least_jacobian(field.vectors_mm, model.nodes.affine)
-            images.append(Volume(grey(jacobian, JACOBIAN_RANGE), model.nodes))
+            images.append(Volume(grey(volume_change(state), JACOBIAN_RANGE), model.nodes))
         for sheet in self.sheets:
             pixels, inside, *values = (
                 pull(image.array, image.grid, sheet.grid, *field.pull_field, extend=True) for image in images

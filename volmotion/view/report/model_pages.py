@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patheffects import withStroke
 
 from volmotion.arrays import BoolArray, FloatArray
 from volmotion.errors import InputError
@@ -13,14 +14,22 @@ from volmotion.geometry import Grid, Volume
 from volmotion.geometry.intensity import intensity_range
 from volmotion.geometry.resample import resample, resample_field
 from volmotion.geometry.surface import structure_colours
-from volmotion.kernels.jacobian import least_jacobian
 from volmotion.motion import MotionModel, motion_range_mm
-from volmotion.view.pictures import PLANES, body_box, body_outline, focus_mm, grey, upright_slice
+from volmotion.view.pictures import (
+    PLANES,
+    body_box,
+    body_outline,
+    focus_mm,
+    grey,
+    upright_slice,
+    volume_change,
+)
 from volmotion.view.report.page import Page, new_figure
 
 MAX_MODES, MAX_OUTLINES, MAX_PHASE_ROWS = 3, 8, 30
 EDGE_LETTERS = {"axial": "RLAP", "coronal": "RLSI", "sagittal": "APSI"}
 ARROW_PIXELS = 14
+MARKS: dict[str, Any] = {"color": "white", "path_effects": [withStroke(linewidth=2.2, foreground="black")]}
 
 
 class Panels:
@@ -65,23 +74,22 @@ class Panels:
     def _decorate(self, panel: Any, plane: str) -> None:
         panel.set(xticks=[], yticks=[])
         panel.spines[:].set_visible(False)
-        places = (0.04, 0.5), (0.96, 0.5), (0.5, 0.95), (0.5, 0.04)
+        places = (0.04, 0.5), (0.96, 0.5), (0.5, 0.95), (0.5, 0.025)
         for letter, place in zip(EDGE_LETTERS[plane], places, strict=True):
-            panel.text(
-                *place, letter, transform=panel.transAxes, color="white", ha="center", va="center", size=7
-            )
+            panel.text(*place, letter, transform=panel.transAxes, ha="center", va="center", size=7, **MARKS)
         grid = self.grids[plane]
-        height, length = 0.95 * grid.size[1], 50 / grid.spacing_mm[0]
-        panel.plot([4, 4 + length], [height] * 2, color="white", lw=1.5, scalex=False, scaley=False)
-        panel.text(4, height - 3, "50 mm", color="white", size=6.5)
+        height, length = 0.93 * grid.size[1], 50 / grid.spacing_mm[0]
+        panel.plot([4, 4 + length], [height] * 2, lw=1.2, scalex=False, scaley=False, **MARKS)
+        panel.text(4, height - 3, "50 mm", size=6.5, **MARKS)
 
 
 def add_model(page: Page, model: MotionModel, scan: Sequence[Volume] | None) -> None:
     panels = Panels(model)
     page.heading("The model")
     page.text(
-        f"The reference has {model.reference.grid}. {model.n_modes} mode(s) come from {model.n_phases} "
-        f"phases ({model.quality.engine}). A full breath moves the organs {model.breath_mm:.1f} mm."
+        f"The reference has {model.reference.grid}. Its modes, {model.n_modes} in all, come from "
+        f"{model.n_phases} phases ({model.quality.engine}). "
+        f"A full breath moves the organs {model.breath_mm:.1f} mm."
     )
     page.figure(
         _anatomy(panels), "The reference and its structures; dashed, where the model has them at full inhale."
@@ -146,7 +154,7 @@ def _add_overlays(page: Page, panels: Panels, scan: Sequence[Volume] | None) -> 
         panel.imshow(np.dstack([ours, theirs, ours]))
 
     page.figure(panels.figure(list(pairs), overlay), caption)
-    jacobian = least_jacobian(state.field().vectors_mm, model.nodes.affine)
+    jacobian = volume_change(state)
     maps = [(jacobian, "PuOr", 0.5, 1.5), (model.doubt * abs(state.coefficients[0]), "viridis", 0, 5)]
 
     def draw(panel: Any, row: int, plane: str) -> Any:
@@ -155,7 +163,7 @@ def _add_overlays(page: Page, panels: Panels, scan: Sequence[Volume] | None) -> 
     figure = panels.figure(["change of volume", "doubt"], draw, ["Jacobian", "RMS, mm"])
     page.figure(
         figure,
-        f"At phase {deepest}. A Jacobian under 0 is a fold. Doubt is large where organs slide.",
+        f"At phase {deepest}. Tissue swells where the Jacobian is over 1. Doubt is large where organs slide.",
     )
 
 
@@ -232,7 +240,7 @@ def _cycle(model: MotionModel) -> Figure:
         cycle.plot(values, ".-", color=colour, label=f"mode {n + 1}")
     cycle.set(xlabel="phase", ylabel="RMS motion over the body, mm")
     cycle.xaxis.get_major_locator().set_params(integer=True)
-    cycle.legend(loc="upper right")
+    cycle.legend()
     percents = 100 * np.array(model.quality.variance_shares)
     shares.bar_label(
         shares.bar(list(map(str, range(1, len(percents) + 1))), percents, color=colours), fmt="%.1f"

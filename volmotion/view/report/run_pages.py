@@ -122,8 +122,8 @@ def _add_gating(page: Page, run: Run, name: str, track: Track, against: str) -> 
         page.warning(str(error))
         return
     page.text(
-        f"Against {against}, with a gate {gate.margin_mm:g} mm round {name} on the reference and a latency of "
-        f"{scores.latency_s:g} s. The target was inside for {scores.inside_share:.0%} of "
+        f"Against {against}, with a gate {gate.margin_mm:g} mm round {name} on the reference "
+        f"and a latency of {scores.latency_s:g} s. The target was inside for {scores.inside_share:.0%} of "
         f"{scores.duration_s:.0f} s. The last two columns are for a beam that follows it."
     )
     beams = {
