@@ -2,9 +2,9 @@
 
     VOLMOTION_DATA=... python benchmarks/gating.py [--seed 1000] [--subjects 4]
 
-Each patient has a treatment of 60 s, with interleaved planes at 5 Hz. The target may be 5 mm from its place
-at exhale. The beam with no forecast has its gate widened or narrowed to the forecast's duty cycle. The
-target is at most half of its time with the beam on while the target is out.
+Each patient has a treatment of up to 60 s, with interleaved planes at 5 Hz. The target may be 5 mm from its
+place at exhale. The beam with no forecast has its gate widened or narrowed to the forecast's duty cycle.
+The target is at most half of its time with the beam on while the target is out.
 """
 
 import argparse
@@ -26,8 +26,9 @@ def treat(seed, trace):
     patient = PhantomPatient(seed)
     model, treatment = fit(patient), Treatment(patient, real_breathing(trace), CONDITIONS["as scanned"])
     gate, monitor = Gate(model), vm.MotionMonitor(model, horizon_s=LATENCY_S)
-    frames = (treatment.frame(n % 2, n / RATE_HZ) for n in range(round(DURATION_S * RATE_HZ)))
-    times_s = np.arange(0, DURATION_S + 2 * LATENCY_S, 1 / TRUTH_HZ)
+    duration_s = min(DURATION_S, treatment.breathing.times_s[-1] - 2 * LATENCY_S)
+    frames = (treatment.frame(n % 2, n / RATE_HZ) for n in range(int(duration_s * RATE_HZ)))
+    times_s = np.arange(0, duration_s + 2 * LATENCY_S, 1 / TRUTH_HZ)
     true_mm = [patient.move_points(gate.target.reference_mm, treatment.pose(t))[0] for t in times_s]
     return score_gating(map(monitor.step, frames), gate, Track(times_s, true_mm), LATENCY_S)
 
