@@ -18,7 +18,7 @@ demo: $(INSTALLED)
 	$(BIN)/volmotion demo --overwrite
 
 test: $(INSTALLED)
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check $(CODE)

@@ -9,6 +9,12 @@ from volmotion.motion import fit_subject_model
 from volmotion.phantom import Phantom
 
 
+def pytest_xdist_setupnodes():
+    """Workers inherit these. Each has one core, on which more threads would only wait for each other."""
+    for name in ("OMP", "MKL", "OPENBLAS", "NUMBA", "LP"):
+        os.environ.setdefault(f"{name}_NUM_THREADS", "1")
+
+
 @pytest.fixture(scope="session")
 def data_dir():
     folder = os.environ.get("VOLMOTION_DATA")

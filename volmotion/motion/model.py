@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from volmotion.arrays import BoolArray, FloatArray
+from volmotion.arrays import BoolArray, FloatArray, Points
 from volmotion.errors import InputError
 from volmotion.geometry import Frame, Grid, Volume
 from volmotion.geometry.intensity import body_mask
@@ -131,7 +131,7 @@ class MotionModel:
         return self.full_breath * organ_reach_mm(self.modes_mm[0], self.body)
 
     @cached_property
-    def organ_points_mm(self) -> FloatArray:
+    def organ_points_mm(self) -> Points:
         """Points spread through the tissue that breathes."""
         reach = np.linalg.norm(self.modes_mm[0], axis=-1) * self.body
         moving = Volume(reach >= 0.5 * self.breath_mm / self.full_breath, self.nodes)
