@@ -33,11 +33,14 @@ class TraceChart:
         ink = pv.Color(INK).float_rgb
         for axis in (chart.x_axis, chart.y_axis):
             axis.pen.color, axis.label_size, axis.tick_label_size = INK, 14, 12
-            axis.GetLabelProperties().SetColor(*ink), axis.GetTitleProperties().SetColor(*ink)
+            axis.GetLabelProperties().SetColor(*ink)
+            axis.GetTitleProperties().SetColor(*ink)
             axis.GetTitleProperties().BoldOff()
         legend = chart.GetLegend()
-        legend.GetLabelProperties().SetColor(*ink), legend.GetBrush().SetColor(22, 27, 34, 230)
-        legend.SetInline(False), legend.GetPen().SetLineType(0)
+        legend.GetLabelProperties().SetColor(*ink)
+        legend.GetBrush().SetColor(22, 27, 34, 230)
+        legend.SetInline(False)
+        legend.GetPen().SetLineType(0)
         plotter.add_chart(chart)
 
     def show(

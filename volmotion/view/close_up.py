@@ -42,10 +42,12 @@ class CloseUp:
             if column:
                 band = looks.line(self._shell, AHEAD_COLOUR, 1)
                 band.prop.opacity, band.prop.culling = 0.25, "front"
-                plotter.renderer.AddActor(band), scene.actors["forecast"].append(band)
+                plotter.renderer.AddActor(band)
+                scene.actors["forecast"].append(band)
             top = looks.front_layer(plotter, 2)
             for layer, actor in drawn:
-                top.AddActor(actor), scene.actors[layer].append(actor)
+                top.AddActor(actor)
+                scene.actors[layer].append(actor)
         places = [(EDGE_PIXELS, EDGE_PIXELS + ROW_PIXELS * row) for row in range(4)]
         self.lines = [Label(plotter.renderer, TOP_LEFT, place) for place in places]
         self._frame(scene)

@@ -31,8 +31,11 @@ def add_slider(plotter: Any, callback: Callable[[float], None], span: tuple[floa
         style="modern",
     )
     look = slider.GetRepresentation()
-    look.SetSliderWidth(0.022), look.SetTubeWidth(0.006), look.SetSliderLength(0.012)
-    look.GetSliderProperty().SetColor(0.34, 0.71, 0.91), look.ShowSliderLabelOff()
+    look.SetSliderWidth(0.022)
+    look.SetTubeWidth(0.006)
+    look.SetSliderLength(0.012)
+    look.GetSliderProperty().SetColor(0.34, 0.71, 0.91)
+    look.ShowSliderLabelOff()
     return look
 
 
@@ -59,6 +62,7 @@ class Controls:
         Label(plotter.renderer, BOTTOM_LEFT, (EDGE_PIXELS, 10), "play (space), ← →", FAINT)
         # A timer can only be made once the window exists.
         self._starter = plotter.render_window.AddObserver("EndEvent", self._start_timer)
+        self._checker = plotter.render_window.AddObserver("EndEvent", self._spare_the_processor)
         plotter.iren.add_observer("TimerEvent", self._tick)
         self.show_step()
 
@@ -77,6 +81,12 @@ class Controls:
         if plotter.iren.initialized:
             plotter.render_window.RemoveObserver(self._starter)
             plotter.iren.create_timer(TICK_MS)
+
+    def _spare_the_processor(self, window: Any, _: str) -> None:
+        """With no graphics card, smooth edges take half the time of a step."""
+        window.RemoveObserver(self._checker)
+        if "llvmpipe" in window.ReportCapabilities():
+            window.SetMultiSamples(0)
 
     def _tick(self, *_: object) -> None:
         scene = self._scene

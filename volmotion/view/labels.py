@@ -37,7 +37,9 @@ class Label:
         """`corner` is in shares of the panel, and `offset` counts pixels inwards from it."""
         self.actor: Any = vtkTextActor()
         look = self.actor.GetTextProperty()
-        look.SetFontFamily(VTK_FONT_FILE), look.SetFontFile(FONT), look.SetFontSize(TEXT_PIXELS)
+        look.SetFontFamily(VTK_FONT_FILE)
+        look.SetFontFile(FONT)
+        look.SetFontSize(TEXT_PIXELS)
         look.SetJustification(2 * round(corner[0]))
         look.SetVerticalJustification(int(2 * corner[1]) if corner[1] in (0, 1) else 1)
         look.SetLineSpacing(1.25)
@@ -63,7 +65,10 @@ class Bar:
 def add_bar(plotter: Any, title: str, colour_map: str, limits: tuple[float, float], row: int) -> Bar:
     renderer, top, right = plotter.renderer, EDGE_PIXELS + 64 * row, 2 * EDGE_PIXELS
     bar, table = vtkScalarBarActor(), pv.LookupTable(colour_map, scalar_range=limits)
-    bar.SetLookupTable(table), bar.SetOrientationToHorizontal(), bar.DrawTickLabelsOff(), bar.SetBarRatio(1)
+    bar.SetLookupTable(table)
+    bar.SetOrientationToHorizontal()
+    bar.DrawTickLabelsOff()
+    bar.SetBarRatio(1)
     _pin(bar, TOP_RIGHT, (right + BAR_PIXELS, top + 32))
     bar.GetPosition2Coordinate().SetCoordinateSystemToViewport()
     bar.GetPosition2Coordinate().SetValue(BAR_PIXELS, 11)
@@ -86,7 +91,9 @@ def add_scale(renderer: Any, height: int) -> None:
     """A bar that holds at every depth, as the projection is parallel, and follows the zoom."""
     ends = pv.PolyData(np.zeros((2, 3)), lines=[2, 0, 1])
     mapper, bar = vtkPolyDataMapper2D(), vtkActor2D()
-    mapper.SetInputData(ends), bar.SetMapper(mapper), bar.GetProperty().SetLineWidth(3)
+    mapper.SetInputData(ends)
+    bar.SetMapper(mapper)
+    bar.GetProperty().SetLineWidth(3)
     renderer.AddViewProp(bar)
     label = Label(renderer, BOTTOM_RIGHT, (2 * EDGE_PIXELS, height + 5))
 
@@ -103,6 +110,8 @@ def add_scale(renderer: Any, height: int) -> None:
 
 def _pin(actor: Any, corner: tuple[float, float], offset: tuple[int, int]) -> None:
     anchor, place = vtkCoordinate(), actor.GetPositionCoordinate()
-    anchor.SetCoordinateSystemToNormalizedViewport(), anchor.SetValue(*corner, 0)
-    place.SetCoordinateSystemToViewport(), place.SetReferenceCoordinate(anchor)
+    anchor.SetCoordinateSystemToNormalizedViewport()
+    anchor.SetValue(*corner, 0)
+    place.SetCoordinateSystemToViewport()
+    place.SetReferenceCoordinate(anchor)
     place.SetValue(*(pixels * (1 - 2 * side) for pixels, side in zip(offset, corner, strict=True)))

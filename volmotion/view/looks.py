@@ -36,7 +36,9 @@ def line(mesh: Any, colour: str, width: float) -> Any:
 
 def outline(mesh: Any, camera: Any, colour: str, width: float) -> Any:
     edges = vtkPolyDataSilhouette()
-    edges.SetInputData(mesh), edges.SetCamera(camera), edges.SetEnableFeatureAngle(0)
+    edges.SetInputData(mesh)
+    edges.SetCamera(camera)
+    edges.SetEnableFeatureAngle(0)
     return line(edges, colour, width)
 
 
@@ -49,9 +51,12 @@ def cut_out(actor: Any) -> Any:
 def front_layer(plotter: Any, layer: int) -> Any:
     """A renderer with the active one's camera, whose actors are never hidden by those of lower layers."""
     front, window = vtkRenderer(), plotter.render_window
-    front.SetViewport(plotter.renderer.GetViewport()), front.SetActiveCamera(plotter.camera)
-    front.SetLayer(layer), front.InteractiveOff()
-    window.SetNumberOfLayers(max(window.GetNumberOfLayers(), layer + 1)), window.AddRenderer(front)
+    front.SetViewport(plotter.renderer.GetViewport())
+    front.SetActiveCamera(plotter.camera)
+    front.SetLayer(layer)
+    front.InteractiveOff()
+    window.SetNumberOfLayers(max(window.GetNumberOfLayers(), layer + 1))
+    window.AddRenderer(front)
     return front
 
 

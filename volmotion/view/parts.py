@@ -38,12 +38,15 @@ class Sheet:
         inside: FloatArray,
         tint: FloatArray | None = None,
         *,
-        colour_map: str = "viridis",
+        diverging: bool = False,
     ) -> None:
         """All run from 0 to 1. Where `inside` is under one half, the sheet is clear."""
         colours = np.repeat(shades.reshape(-1, 1), 4, axis=1)
         if tint is not None:
-            colours += TINT_SHARE * (colormaps[colour_map](tint.ravel()) - colours)
+            tint = tint.reshape(-1, 1)
+            # The middle of a diverging map is white, which would wash the anatomy out.
+            share = np.minimum(4 * np.abs(tint - 0.5), 0.85) if diverging else TINT_SHARE
+            colours += share * (colormaps["PuOr" if diverging else "viridis"](tint[:, 0]) - colours)
         colours[:, 3] = inside.ravel()
         self._image.point_data["colour"][:] = np.rint(255 * colours)
         self._image.Modified()

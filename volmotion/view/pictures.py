@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from volmotion.arrays import FloatArray
+from volmotion.arrays import FloatArray, Points
 from volmotion.geometry import Grid, Volume
 from volmotion.geometry.intensity import body_mask
 from volmotion.geometry.masks import is_target
@@ -26,11 +26,11 @@ def target_name(model: MotionModel) -> str | None:
     return min(ranked)[2] if model.structures else None
 
 
-def focus_mm(model: MotionModel) -> FloatArray:
+def focus_mm(model: MotionModel) -> Points:
     """The target's centre, or that of the tissue which breathes."""
     if (name := target_name(model)) is not None:
-        return model.structures[name].centroid_mm
-    return model.organ_points_mm.mean(axis=0)
+        return model.structures[name].centroid_mm.astype(np.float64)
+    return model.organ_points_mm.mean(axis=0, dtype=np.float64)
 
 
 def farthest_mm(model: MotionModel) -> float:

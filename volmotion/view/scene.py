@@ -70,8 +70,11 @@ class Scene(ABC):
             body_box(model.reference, self.outline),
         )
         self._reach_mm = 2 * max(int(np.ceil(farthest_mm(model) / 2)), 1)
+        self._shades = grey(model.reference.array, self._window).astype(np.float32)
         self._volume: Any = None
         plotter.set_background(labels.BACKGROUND)
+        # Blending that ignores order leaves jagged rims on the glass.
+        plotter.renderer.UseOITOff()
         self.front = looks.front_layer(plotter, 1)
         self.caption = Label(plotter.renderer, TOP_LEFT, (EDGE_PIXELS, EDGE_PIXELS))
         self.notes = [self.caption]
@@ -173,17 +176,24 @@ class Scene(ABC):
 
     def _show_slices(self, state: MotionState, tint: str | None) -> None:
         model, field = self.model, state.field()
-        images = [model.reference, self.outline]
+        images = [self.outline]
         if tint == "magnitude":
             images.append(Volume(np.linalg.norm(field.vectors_mm, axis=-1) / self._reach_mm, model.nodes))
         elif tint:
             images.append(Volume(grey(volume_change(state), JACOBIAN_RANGE), model.nodes))
         for sheet in self.sheets:
-            pixels, inside, *values = (
+            inside, *values = (
                 pull(image.array, image.grid, sheet.grid, *field.pull_field, extend=True) for image in images
             )
-            colour_map = "PuOr" if tint == "jacobian" else "viridis"
-            sheet.show(grey(pixels, self._window), inside, *values, colour_map=colour_map)
+            # What comes from beyond the scan is black, as its edge would be drawn out into streaks.
+            shades = pull(
+                self._shades,
+                model.reference.grid,
+                sheet.grid,
+                *field.pull_field,
+                extend=len(self.sheets) == 1,
+            )
+            sheet.show(shades, inside, *values, diverging=tint == "jacobian")
 
     def _show_volume(self, state: MotionState) -> None:
         volume = state.volume().within(self._box)

@@ -4,6 +4,7 @@ import base64
 from collections.abc import Iterable, Sequence
 from html import escape
 from io import BytesIO
+from typing import Any
 
 from matplotlib.figure import Figure
 
@@ -24,7 +25,7 @@ figure { margin: 1em 0 } img { width: 100% } figcaption { color: #57606a; font-s
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 DPI = 130
 # Users' names are drawn as they are, never as mathematics.
-FIGURE_STYLE = {
+FIGURE_STYLE: dict[Any, Any] = {
     "text.parse_math": False,
     "font.size": 9,
     "axes.titlesize": 9,
