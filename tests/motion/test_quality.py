@@ -1,6 +1,8 @@
+import os
+import subprocess
+import sys
 from dataclasses import replace
 
-import numba
 import numpy as np
 import pytest
 
@@ -90,12 +92,14 @@ def test_fields_that_do_not_suit_the_scan_are_refused(scan, fields):
             vm.fit_subject_model(scan, **options)
 
 
-def test_the_thread_count_does_not_change_the_model(scan):
-    n_threads, models = numba.get_num_threads(), []
-    for count in (1, n_threads):
-        numba.set_num_threads(count)
-        models.append(vm.fit_subject_model(scan[::2]))
-    one, other = (model.at_depth(1).field().vectors_mm for model in models)
+def test_the_thread_count_does_not_change_the_model(scan, tmp_path):
+    for n, phase in enumerate(scan[::2]):
+        vm.write_volume(phase, tmp_path / f"{n}.nii")
+    for count in "13":
+        threads = {f"{name}_NUM_THREADS": count for name in ("NUMBA", "OMP", "OPENBLAS")}
+        command = [sys.executable, "-m", "volmotion", "fit", tmp_path, "--out", tmp_path / f"{count}.vmm"]
+        subprocess.run(command, env=os.environ | threads, check=True, capture_output=True)
+    one, other = (vm.load_model(tmp_path / f"{count}.vmm").at_depth(1).field().vectors_mm for count in "13")
     assert np.abs(one - other).max() < 0.01
 
 
