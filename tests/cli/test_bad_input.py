@@ -55,6 +55,16 @@ def test_a_bad_phase_is_named(scan, fails, tmp_path, change, word):
     fails(["fit", scan, "--out", tmp_path / "m.vmm"], "phase_01.nii.gz", word)
 
 
+def test_an_option_with_nothing_to_act_on_is_refused(chain, fails, forecast, tmp_path):
+    fails(["info", chain.model, "--rate", 4], "Leave --rate out")
+    fails(["info", chain.data / "scan", "--series", 3], "not DICOM")
+    fails(forecast("--series", 3), "not DICOM")
+    fails(["evaluate", chain.run, "--rate", 4], "Give --cine")
+    fails(["view", chain.run, "--rate", 4, "--out", tmp_path / "a.png"], "Give --cine")
+    fails(["report", chain.run, "--series", 3, "--out", tmp_path / "a.html"], "Give --scan")
+    fails(["trace", chain.data / "truth.csv", "--sample-rate", 4, "--time", "time_s"], "no times")
+
+
 def test_a_truncated_phase_is_named(scan, fails, tmp_path):
     path = scan / "phase_01.nii.gz"
     path.write_bytes(path.read_bytes()[:-5000])

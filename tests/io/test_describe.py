@@ -52,6 +52,11 @@ def test_a_cine_shows_its_plane_and_rate(save_nifti, noise, shape, tilt, orienta
     assert (plane["orientation"], plane["rate_hz"], plane["duration_s"]) == (orientation, 4, 1)
 
 
+def test_a_rate_makes_volumes_a_cine(save_nifti, small_grid, noise):
+    description = describe(save_nifti("a.nii", noise(4, 5, 7, 9), small_grid), rate_hz=2)
+    assert (description.kind, description.facts["planes"][0]["rate_hz"]) == ("cine", 2)
+
+
 def test_tables(tmp_path):
     (tmp_path / "a.csv").write_text("name,x_mm,y_mm,z_mm\na,1,2,3")
     (tmp_path / "b.csv").write_text("time_s,name,x_mm,y_mm,z_mm\n1,a,1,2,3\n3,a,1,2,3")

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from volmotion.io.cine import read_cine
+from volmotion.io.describe import describe
 
 
 @pytest.fixture
@@ -29,6 +30,18 @@ def tabled(folder, header, *times):
 def test_table_gives_each_file_its_time(folder, table):
     for cine in (read_cine(tabled(folder, *table)), read_cine(folder)):
         assert [(frame.array.flat[0], frame.time_s) for frame in cine] == [(2, 0), (10, 0.25), (1, 0.5)]
+
+
+def test_a_table_refuses_a_rate_and_a_series(folder, refused):
+    table = tabled(folder, "path,time_s", 0, 1, 2)
+    refused(lambda: read_cine(folder, rate_hz=4), table.name, "Leave --rate out")
+    refused(lambda: describe(table, rate_hz=4), "Leave --rate out")
+    refused(lambda: read_cine(table, series=["3"]), "Leave --series out")
+
+
+def test_trackrad_case_refuses_a_rate(tmp_path, refused):
+    (tmp_path / "frame-rate.json").write_text("8")
+    refused(lambda: read_cine(tmp_path, rate_hz=4), "frame-rate.json", "Leave --rate out")
 
 
 def test_files_with_no_table_need_a_rate(folder, refused):

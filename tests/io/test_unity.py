@@ -68,6 +68,10 @@ def test_frames_are_in_the_order_of_time_not_of_name(saved, tmp_path):
     assert cine.times_s.tolist() == [0, 0.2, 0.4]
 
 
+def test_a_rate_is_refused(saved, refused):
+    refused(lambda: read_cine(saved(frame()), rate_hz=4), "clock", "Leave --rate out")
+
+
 def test_copy_of_a_frame_is_refused(saved, refused):
     refused(lambda: read_cine(saved(frame()), saved(frame(), "Frame_b.bin")), "one plane and time")
 

@@ -31,7 +31,7 @@ METHODS = {"no_motion_model": "No motion model", "no_forecast": "No forecast", "
 
 
 def evaluate(
-    run: Annotated[Path, Argument(metavar="RUN", help="A folder that `forecast` wrote.")],
+    run: Annotated[Path, Argument(metavar="RUN", help="A folder that `forecast` or `serve` wrote.")],
     truth: Truth = None,
     phase_landmarks: Annotated[
         list[Path] | None, Option(metavar="CSV...", help="True positions in each phase of the scan.")
@@ -99,6 +99,7 @@ def _paragraphs(report: "EvaluateReport", each: bool) -> Iterator[list[str]]:
         rows = {label: getattr(report.later.overall, key) for key, label in METHODS.items()}
         yield [
             *tre_table("From the later estimate, mm", rows),
+            f"Over {listed(list(report.later.points))}.",
             "With no truth, this shows the forecast's error but not the estimate's.",
         ]
     if each and (scores := report.tre or report.later):

@@ -8,13 +8,16 @@ from typer.core import TyperCommand
 
 Json = Annotated[bool, typer.Option("--json", help="Print the figures as JSON, and nothing else.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier result.")]
-Engine = Annotated[str, typer.Option(help="The registration engine: native, ants or demons.")]
+Engine = Annotated[str, typer.Option(metavar="NAME", help="The registration engine: native, ants or demons.")]
 Mask = Annotated[
     Path | None,
     typer.Option("--mask", metavar="MASK", help="Match only this organ of FIXED or the reference."),
 ]
 Forecaster = Annotated[
-    str, typer.Option(help="transformer, ridge, none, a rival, WEIGHTS.safetensors or FILE.py:Class.")
+    str,
+    typer.Option(
+        metavar="NAME", help="transformer, ridge, none, a rival, WEIGHTS.safetensors or FILE.py:Class."
+    ),
 ]
 Points = Annotated[
     Path | None,
@@ -33,7 +36,7 @@ PhaseKey = Annotated[
 ]
 CineRate = Annotated[
     float | None,
-    typer.Option(metavar="HZ", help="Frames a second, of all planes together, for a cine with no times."),
+    typer.Option(metavar="HZ", help="Frames a second, of all planes together. Replaces the cine's times."),
 ]
 Truth = Annotated[
     Path | None, typer.Option(metavar="CSV", help="True positions: time_s,name,x_mm,y_mm,z_mm.")
@@ -47,7 +50,7 @@ Boundary = Annotated[str | None, typer.Option(metavar="NAME", help="A structure 
 Untrusted = Annotated[
     bool, typer.Option("--include-untrusted", help='Also take steps whose status is not "ok".')
 ]
-Seed = Annotated[int, typer.Option(help="Fixes the anatomy, the breathing and the noise.")]
+Seed = Annotated[int, typer.Option(metavar="N", help="Fixes the anatomy, the breathing and the noise.")]
 
 
 class ListOptions(TyperCommand):

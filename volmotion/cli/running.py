@@ -155,9 +155,10 @@ def export(
         overwrite=overwrite,
         progress=True,
     )
+    until = f" to {report.last_time_s:.2f}" * (report.n_states > 1)
     lines = [
         f"{wrote} {counted(report.n_states, 'forecast' if ahead else 'estimate')}, for "
-        f"{report.first_time_s:.2f} to {report.last_time_s:.2f} s, to {out}. index.csv lists the files.",
+        f"{report.first_time_s:.2f}{until} s, to {out}. index.csv lists the files.",
         *notes,
     ]
     if report.n_untrusted:

@@ -45,8 +45,10 @@ def demo(
 def phantom(
     folder: Annotated[Path, Argument(metavar="DIR", help="The folder to write.")],
     seed: Seed = 0,
-    subjects: Annotated[int | None, Option(help="Write a cohort, with seeds from --seed on.")] = None,
-    phases: Annotated[int, Option(help="Phases of the 4D scan.")] = 10,
+    subjects: Annotated[
+        int | None, Option(metavar="N", help="Write a cohort, with seeds from --seed on.")
+    ] = None,
+    phases: Annotated[int, Option(metavar="N", help="Phases of the 4D scan.")] = 10,
     size: Annotated[tuple[int, int, int], Option(metavar="X Y Z", help="Voxels of the scan.")] = (
         128,
         96,
@@ -57,8 +59,8 @@ def phantom(
     interleaved: Annotated[
         bool, Option("--interleaved/--simultaneous", help="Each tick has the next plane, or both.")
     ] = True,
-    scan_contrast: Annotated[str, Option(help="t1 or bssfp.")] = "t1",
-    cine_contrast: Annotated[str, Option(help="t1 or bssfp.")] = "t1",
+    scan_contrast: Annotated[str, Option(metavar="t1|bssfp", help="The contrast of the scan.")] = "t1",
+    cine_contrast: Annotated[str, Option(metavar="t1|bssfp", help="The contrast of the cine.")] = "t1",
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:

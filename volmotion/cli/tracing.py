@@ -70,8 +70,8 @@ def finetune(
     paths: Annotated[list[Path], Argument(metavar="TRACE", help="Traces of 40 s or more, laid out alike.")],
     out: Annotated[Path, Option(metavar="W.safetensors", help="The weights to write.")],
     steps: Annotated[int, Option(metavar="N", help="Steps of training.")] = 200,
-    device: Annotated[str, Option(help="cpu or cuda.")] = "cpu",
-    seed: Annotated[int, Option(min=0, help="Fixes the order of the examples.")] = 0,
+    device: Annotated[str, Option(metavar="NAME", help="cpu or cuda.")] = "cpu",
+    seed: Annotated[int, Option(metavar="N", min=0, help="Fixes the order of the examples.")] = 0,
     rate: Rate = None,
     time: Time = None,
     columns: Columns = None,
@@ -109,7 +109,9 @@ def finetune(
 def benchmark(
     manifest: Annotated[Path, Argument(metavar="MANIFEST", help="A CSV with the columns path and person.")],
     out: Annotated[Path, Option(metavar="DIR", help="The folder to write.")],
-    horizon: Annotated[list[float] | None, Option(metavar="S...", help="[default: 0.25 0.5 0.75]")] = None,
+    horizon: Annotated[
+        list[float] | None, Option(metavar="S...", help="How far to look ahead.  [default: 0.25 0.5 0.75]")
+    ] = None,
     forecaster: Annotated[
         list[str] | None,
         Option(metavar="NAME...", help="As for `trace`, or `finetuned`.  [default: all built in]"),

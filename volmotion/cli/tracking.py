@@ -27,13 +27,16 @@ def track(
     out: Annotated[
         Path | None, Option(metavar="DIR", help="The folder to write.  [default: ./CINE-track]")
     ] = None,
-    horizon: Annotated[float | None, Option(metavar="S", help="Also forecast, this far ahead.")] = None,
-    tracker: Annotated[str, Option(metavar="NAME", help="templates, registration or unet.")] = "default",
+    horizon: Annotated[float | None, Option(metavar="S", help="Also forecast this far ahead.")] = None,
+    tracker: Annotated[
+        str, Option(metavar="NAME", help="templates, registration (the default) or unet.", show_default=False)
+    ] = "default",
     forecaster: Annotated[
         str | None,
         Option(
             metavar="NAME",
-            help="last, shift, pca, regression, convlstm, convgru-stn, or such as shift:lstm-online.",
+            help="last, shift (the default), pca, regression, convlstm, convgru-stn, "
+            "or such as shift:lstm-online.",
         ),
     ] = None,
     truth: Annotated[Path | None, Option(metavar="MASKS", help="A mask a frame, to score against.")] = None,

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from volmotion.cli.options import CineRate, Overwrite, Series, Truth
 from volmotion.cli.text import counted
+from volmotion.errors import InputError
 
 Shown = Annotated[
     Path, Argument(metavar="RUN|M.vmm", help="A run, a model, a population, or the word default.")
@@ -39,6 +40,8 @@ def view(
     from volmotion.io.cine import read_cine
     from volmotion.view.viewing import Moments, view_files
 
+    if (rate is not None or series) and not cine:
+        raise InputError("--rate and --series say how to read a cine. Give --cine, or leave them out.")
     n_steps = view_files(
         path,
         out,
@@ -67,5 +70,7 @@ def report(
     """Write one HTML file on how far a model or a run can be trusted."""
     from volmotion.view.report.writing import write_report
 
+    if series and not scan:
+        raise InputError("--series says how to read the scan. Give --scan, or leave it out.")
     write_report(path, out, truth=truth, scan=scan or (), series=series or (), overwrite=overwrite)
     typer.echo(f"Wrote {out}.")

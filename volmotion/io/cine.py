@@ -14,7 +14,7 @@ from volmotion.io.frame_files import file_column, frame_planes, table_planes
 from volmotion.io.planes import MAX_INTERVAL_S, MIN_INTERVAL_S, Plane, rounded_times
 from volmotion.io.stored import StoredImage, Timing, VoxelReader
 from volmotion.io.tables import TABLE_SUFFIXES
-from volmotion.io.trackrad import Case
+from volmotion.io.trackrad import RATE_FILE, Case
 from volmotion.io.unity import is_unity, unity_planes
 
 # What libraries write when they are given no interval.
@@ -73,18 +73,21 @@ def read_cine(*paths: str | Path, rate_hz: float | None = None, series: Sequence
     """A 4D file for each plane, DICOM, Unity frames, a table of frames, a TrackRAD case, or their folder.
 
     `rate_hz` counts the frames of all planes together, and replaces the times in DICOM and 4D files.
-    Unity frames, tables and TrackRAD cases keep their own. `series` picks from a DICOM export.
+    Unity frames, tables and TrackRAD cases keep their own, and refuse it. `series` picks from a DICOM export.
     """
     given = existing(paths)
     if rate_hz is not None and not 1 / MAX_INTERVAL_S <= rate_hz <= 1 / MIN_INTERVAL_S:
         raise InputError(f"A rate of {rate_hz:g} frames a second is not that of a cine. Check --rate.")
     if len(given) == 1 and (case := Case.at(given[0])):
+        _refuse_options(given[0], series, rate_hz, timed_by=f"the case's {RATE_FILE}")
         return Cine([case.plane()], placed=False)
     if tables := _tables(given):
+        _refuse_options(tables[0], series, rate_hz, timed_by="this table")
         return Cine(table_planes(tables))
     if not any(images_in(path) if path.is_dir() else image_suffix(path) for path in given):
         files = [file for path in given for file in walk(path)]
         if frames := list(filter(is_unity, files)):
+            _refuse_options(given[0], series, rate_hz, timed_by="each Unity frame's clock")
             return Cine(unity_planes(frames))
         if any(map(is_dicom, files)):
             from volmotion.io.dicom.catalogue import read_catalogue
@@ -92,6 +95,7 @@ def read_cine(*paths: str | Path, rate_hz: float | None = None, series: Sequence
 
             return Cine(dicom_planes(read_catalogue(given), given[0], series, rate_hz))
     images = [open_image(path) for path in image_files(given)]
+    _refuse_series(given[0], series)
     if len(images) > 1 and all(image.n_volumes == 1 and image.timing is None for image in images):
         if rate_hz is None:
             raise InputError(
@@ -128,6 +132,17 @@ def write_cine(frames: Iterable[Frame], path: str | Path, *, overwrite: bool = F
     timing = Timing(frames[0].time_s, interval_s, unit_stated=True)
     array = np.stack([frame.array for frame in frames])
     write_image(array, frames[0].grid, path, overwrite=overwrite, timing=timing)
+
+
+def _refuse_options(path: Path, series: Sequence[str], rate_hz: float | None, *, timed_by: str) -> None:
+    _refuse_series(path, series)
+    if rate_hz is not None:
+        raise InputError(f"{path}: The times come from {timed_by}, and cannot be replaced. Leave --rate out.")
+
+
+def _refuse_series(path: Path, series: Sequence[str]) -> None:
+    if series:
+        raise InputError(f"{path} is not DICOM, so it has no series. Leave --series out.")
 
 
 def _tables(given: Sequence[Path]) -> list[Path]:

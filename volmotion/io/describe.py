@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from volmotion.errors import blame
+from volmotion.errors import InputError, blame
 from volmotion.geometry import Grid, Volume
 from volmotion.io import point_files
 from volmotion.io.cine import Cine, read_cine
@@ -61,6 +61,19 @@ def describe(
     coordinates: str | None = None,
 ) -> Description:
     """Reads every voxel and row, so that a file which can be described is also sound."""
+    description = _described(path, series, phase_key, rate_hz, coordinates)
+    if rate_hz is not None and description.kind != "cine":
+        raise InputError(f"{path} is not read as one cine, so it has no rate. Leave --rate out.")
+    return description
+
+
+def _described(
+    path: str | Path,
+    series: Sequence[str],
+    phase_key: str | None,
+    rate_hz: float | None,
+    coordinates: str | None,
+) -> Description:
     if str(path) == DEFAULT and not Path(path).exists():
         return _population(DEFAULT)
     (path,) = existing([path])
@@ -71,11 +84,13 @@ def describe(
             return _population(path)
         return Description("model", model_facts(load_model(path)))
     if Case.at(path) or file_column(path) or any(map(is_unity, walk(path))):
-        return _cine(read_cine(path))
+        return _cine(read_cine(path, rate_hz=rate_hz, series=series))
     if path.is_file() and path.suffix.lower() in (*TABLE_SUFFIXES, *point_files.SUFFIXES):
         return _points(path, coordinates)
     if is_export(path):
         return _export(path, series, phase_key, rate_hz)
+    if series or phase_key:
+        raise InputError(f"{path} is not DICOM, so it has no series or phase key. Leave those out.")
     description = _images(list(map(open_image, image_files([path]))), path, rate_hz)
     if path.is_dir():
         skipped = sorted(set(path.iterdir()) - set(images_in(path)), key=natural_key)
@@ -91,7 +106,9 @@ def _images(images: list[StoredImage], path: Path, rate_hz: float | None) -> Des
         return _masks(path, first.grid)
     if first.is_vector and len(images) == 1:
         return _field(path, stored_as="LPS" if first.vector_signs == (1, 1, 1) else "RAS")
-    if all(1 in image.grid.shape for image in images) and sum(image.n_volumes for image in images) > 1:
+    # Only a rate tells fast volumes from the phases of a scan.
+    in_time = rate_hz is not None or all(1 in image.grid.shape for image in images)
+    if in_time and sum(image.n_volumes for image in images) > 1:
         return _cine(read_cine(path, rate_hz=rate_hz))
     if all(image.n_volumes == 1 and mask_labels(VoxelReader(image).read(0)) for image in images):
         return _masks(path, first.grid)

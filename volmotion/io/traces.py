@@ -74,6 +74,8 @@ def _require_known(layout: TraceFormat) -> None:
             raise InputError(f"There is no unit {unit!r} here. Choose from {', '.join(known)}.")
     if layout.sample_rate_hz is not None and not 0 < layout.sample_rate_hz < np.inf:
         raise InputError(f"The sample rate must be above 0 Hz, not {layout.sample_rate_hz}.")
+    if layout.sample_rate_hz is not None and (layout.time is not None or layout.time_unit):
+        raise InputError("--sample-rate is for a file with no times. Give it, or --time and --time-unit.")
 
 
 def _recording(cells: Cells, layout: TraceFormat) -> Recording:

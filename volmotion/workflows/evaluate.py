@@ -126,6 +126,8 @@ def _require_usable(evidence: Evidence, targets: Targets) -> None:
         raise InputError("--phase-landmarks adds to the stages that --truth gives. Give that too.")
     if evidence.hold_out and not evidence.cine:
         raise InputError("To hold a plane out, give the other planes with --cine.")
+    if (evidence.rate_hz is not None or evidence.series) and not evidence.cine:
+        raise InputError("--rate and --series say how to read a cine. Give --cine, or leave them out.")
     if not (targets.names or evidence.truth or evidence.cine):
         raise InputError("The run follows no point or structure. Give --points, or its cines with --cine.")
 
