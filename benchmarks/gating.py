@@ -63,7 +63,7 @@ def main():
             row(str(options.seed + n), [one])
         ours_s, late_s = row("all", scores)
         print(
-            f"Margin {margin_mm:g} mm: the forecast leaves {ours_s / max(late_s, 1e-9):.2f} of the time on while out."
+            f"Margin {margin_mm:g} mm: the forecast leaves {ours_s / max(late_s, 1e-9):.2f} of the time out."
         )
 
 

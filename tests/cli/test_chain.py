@@ -14,8 +14,8 @@ import SimpleITK as sitk
 from safetensors import safe_open
 
 import volmotion as vm
-from volmotion.workflows import demo
 from volmotion.cli.schemas import schemas
+from volmotion.workflows import demo
 
 SPECS = Path(__file__).parents[2] / "data_specs"
 TEXT_COLUMNS = ("name", "status", "reason", "content", "structure", "file")

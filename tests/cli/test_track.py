@@ -150,7 +150,7 @@ def test_bad_input_gives_one_line_and_no_output(files, fails, tmp_path, monkeypa
         ([*first, "--second-observer", files.second], "--truth"),
         ([*first, "--scoring", "mine"], "no scoring"),
         ([*first, "--plane", "axial"], "sagittal"),
-        ([*first, "--structure", "GTV"], "DICOM"),
+        ([*first, "--roi", "GTV"], "DICOM"),
         ([*first, "--tracker", "eye"], "no tracker"),
         ([*first, "--forecaster", "pca"], "--horizon"),
         ([*first, "--horizon", 9], "horizon"),

@@ -16,8 +16,8 @@ Time = Annotated[str | None, Option(metavar="COLUMN", help="The time's column, b
 Columns = Annotated[list[str] | None, Option(metavar="COLUMN...", help="The channels.  [default: all]")]
 TimeUnit = Annotated[str | None, Option(metavar="s|ms|us|min", help="The unit of the time.")]
 Unit = Annotated[str | None, Option(metavar="mm|cm|m", help="The unit of the channels.")]
-SampleRate = Annotated[float | None, Option(metavar="HZ", help="The rate of a file that has no times.")]
-Rate = Annotated[float | None, Option(metavar="HZ", help="Lower the rate to this, such as a cine's.")]
+Rate = Annotated[float | None, Option(metavar="HZ", help="The rate of a file that has no times.")]
+Resample = Annotated[float | None, Option(metavar="HZ", help="Lower the rate to this, such as a cine's.")]
 SCORE_COLUMNS = ["MAE", "RMSE", "nRMSE", "max", "jitter", "in 95%", "ms a step"]
 
 
@@ -31,12 +31,12 @@ def trace(
     horizon: Annotated[float | None, Option(metavar="S", help="Also forecast this far ahead.")] = None,
     forecaster: Forecaster = "transformer",
     out: Annotated[Path | None, Option(metavar="CSV", help="Write the forecasts.")] = None,
-    rate: Rate = None,
-    time: Time = None,
+    resample: Resample = None,
+    time_column: Time = None,
     columns: Columns = None,
     time_unit: TimeUnit = None,
     unit: Unit = None,
-    sample_rate: SampleRate = None,
+    rate: Rate = None,
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
@@ -44,9 +44,9 @@ def trace(
     from volmotion.io.traces import TraceFormat
     from volmotion.workflows.trace import trace_file
 
-    layout = TraceFormat(time, columns or (), time_unit, unit, sample_rate)
+    layout = TraceFormat(time_column, columns or (), time_unit, unit, rate)
     report = trace_file(
-        path, layout, rate_hz=rate, horizon_s=horizon, forecaster=forecaster, out=out, overwrite=overwrite
+        path, layout, rate_hz=resample, horizon_s=horizon, forecaster=forecaster, out=out, overwrite=overwrite
     )
     b, mm = report.breathing, report.unit or "units"
     lines = [
@@ -72,12 +72,12 @@ def finetune(
     steps: Annotated[int, Option(metavar="N", help="Steps of training.")] = 200,
     device: Annotated[str, Option(metavar="NAME", help="cpu or cuda.")] = "cpu",
     seed: Annotated[int, Option(metavar="N", min=0, help="Fixes the order of the examples.")] = 0,
-    rate: Rate = None,
-    time: Time = None,
+    resample: Resample = None,
+    time_column: Time = None,
     columns: Columns = None,
     time_unit: TimeUnit = None,
     unit: Unit = None,
-    sample_rate: SampleRate = None,
+    rate: Rate = None,
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
@@ -85,12 +85,12 @@ def finetune(
     from volmotion.io.traces import TraceFormat
     from volmotion.workflows.trace import finetune_files
 
-    layout = TraceFormat(time, columns or (), time_unit, unit, sample_rate)
+    layout = TraceFormat(time_column, columns or (), time_unit, unit, rate)
     report = finetune_files(
         paths,
         layout,
         out,
-        rate_hz=rate,
+        rate_hz=resample,
         n_steps=steps,
         device=device,
         seed=seed,
@@ -116,7 +116,7 @@ def benchmark(
         list[str] | None,
         Option(metavar="NAME...", help="As for `trace`, or `finetuned`.  [default: all built in]"),
     ] = None,
-    rate: Rate = None,
+    resample: Resample = None,
     noise: Annotated[
         float, Option(metavar="MM", help="Add localisation noise of this SD to each channel.")
     ] = 0.0,
@@ -132,7 +132,7 @@ def benchmark(
         out,
         forecasters=forecaster or list(FORECASTERS),
         horizons_s=horizon or (0.25, 0.5, 0.75),
-        rate_hz=rate,
+        rate_hz=resample,
         noise=noise,
         overwrite=overwrite,
         progress=True,

@@ -47,7 +47,7 @@ def track(
     labelled_frames: Annotated[
         list[int] | None, Option(metavar="N...", help="The frames that the masks are on.  [default: 0]")
     ] = None,
-    structure: Annotated[str | None, Option(metavar="NAME", help="Which DICOM structure to follow.")] = None,
+    roi: Annotated[str | None, Option(metavar="NAME", help="Which DICOM structure to follow.")] = None,
     plane: Annotated[
         str | None,
         Option(metavar="NAME", help="sagittal, coronal, axial or a file, if the mask fits several."),
@@ -69,7 +69,7 @@ def track(
     report = track_files(
         cine,
         out,
-        Labels(mask or (), labelled_frames or (0,), structure, truth, second_observer),
+        Labels(mask or (), labelled_frames or (0,), roi, truth, second_observer),
         tracker=tracker,
         horizon_s=horizon,
         forecaster=forecaster,

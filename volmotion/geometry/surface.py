@@ -11,9 +11,9 @@ from volmotion.geometry.volume import Volume
 from volmotion.kernels.smooth import blur
 
 BLUR_VOXELS, MARGIN_VOXELS = 0.9, 3
-# Okabe and Ito's, which stay apart under every common colour blindness.
+# Okabe and Ito's, which stay apart under every common colour blindness. Their sky blue is the forecast's.
 TARGET_COLOUR = "#D55E00"
-ORGAN_COLOURS = ("#E69F00", "#56B4E9", "#009E73", "#CC79A7", "#F0E442", "#0072B2")
+ORGAN_COLOURS = ("#E69F00", "#009E73", "#CC79A7", "#F0E442", "#0072B2")
 
 
 def surface(mask: Volume) -> Any:

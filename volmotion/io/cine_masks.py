@@ -41,7 +41,7 @@ def read_masks(path: Path, plane: Plane, structure: str | None = None) -> MaskSe
     if not image_suffix(path) and is_dicom(path):
         return _single(_structure(path, plane, structure))
     if structure:
-        raise InputError(f"--structure is for DICOM structures, and {path} is an image. Leave it out.")
+        raise InputError(f"--roi is for DICOM structures, and {path} is an image. Leave it out.")
     if (flat := _flat_image(path, plane)) is not None:
         with blame(path):
             if flat.shape != plane.grid.shape[1:]:
@@ -132,7 +132,7 @@ def _structure(path: Path, plane: Plane, name: str | None) -> BoolArray:
         chosen = drawings
     if len(chosen) != 1:
         names = ", ".join(drawing.name for drawing in drawings)
-        raise InputError(f"{path} holds: {names}. Choose one of them with --structure.")
+        raise InputError(f"{path} holds: {names}. Choose one of them with --roi.")
     with blame(path):
         return chosen[0].on(plane.grid)[0]
 

@@ -75,7 +75,7 @@ def _require_known(layout: TraceFormat) -> None:
     if layout.sample_rate_hz is not None and not 0 < layout.sample_rate_hz < np.inf:
         raise InputError(f"The sample rate must be above 0 Hz, not {layout.sample_rate_hz}.")
     if layout.sample_rate_hz is not None and (layout.time is not None or layout.time_unit):
-        raise InputError("--sample-rate is for a file with no times. Give it, or --time and --time-unit.")
+        raise InputError("--rate is for a file with no times. Give it, or --time-column and --time-unit.")
 
 
 def _recording(cells: Cells, layout: TraceFormat) -> Recording:
@@ -131,7 +131,7 @@ def _time_column(cells: Cells, layout: TraceFormat) -> int:
     if len(found) != 1:
         raise InputError(
             f"{'Several columns' if found else 'No column'} could be the time. "
-            "Name it with --time, or give --sample-rate."
+            "Name it with --time-column, or give --rate."
         )
     return found[0]
 
@@ -151,9 +151,7 @@ def _guess_time_unit(times: FloatArray) -> str:
     for unit, (least, most) in USUAL_STEPS.items():
         if least <= step <= most:
             return unit
-    raise InputError(
-        f"The time goes in steps of {step:g}, in no clear unit. Give --time-unit or --sample-rate."
-    )
+    raise InputError(f"The time goes in steps of {step:g}, in no clear unit. Give --time-unit or --rate.")
 
 
 def _in_order(times_s: FloatArray, lines: list[int]) -> np.ndarray:

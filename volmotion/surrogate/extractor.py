@@ -30,10 +30,12 @@ PROBING_SHIFT_MM, PROBING_SUPPLENESS = 3.0, 3.0
 MOMENTUM, MOMENTUM_S = 0.7, 0.3
 # The first frames are searched afresh, as one may settle on the wrong slice, and must show this patient.
 N_SEARCHED, N_RECOGNISED = 2, 4
-# After a cough or a move, one frame that looks calm may be chance.
-SETTLING_S = 0.3
+# After one upset frame, one that looks calm may be chance. After several, a cough may only be turning.
+SETTLING_S, LONG_SETTLING_S = 0.3, 0.7
 # What lasts this long is no cough, but the new state of things.
 LASTING_S = 1.5
+# A deep breath comes on within these surprises. A cough is deep too, but does not, and has no excuse.
+SMOOTH_DEPTH_MM, SMOOTH_SHAPE_MM = 4.0, 1.0
 # A breath deeper than the scan's brings tissue into view that the reference does not hold.
 MATCH_LOST_PER_BREATH = 0.1
 # Whatever keeps a frame from a perfect match also biases the fit: by this many voxels for each unit of match.
@@ -74,7 +76,7 @@ class ImageExtractor:
         self._n_taken = 0
         # The time and depth of the last earlier moment, which give the speed.
         self._before = (-np.inf, 0.0)
-        self._upset_s = self._calm_s = -np.inf
+        self._upset_s = self._calm_s = self._settled_s = -np.inf
         organs = model.organ_points_mm
         probes = np.einsum("nc,ack->nak", model.basis.channels(organs), model.basis.to_weights)
         self._probes = probes.reshape(-1, model.n_coefficients) / np.sqrt(len(organs))
@@ -168,6 +170,9 @@ class ImageExtractor:
                 self._before = (last.time_s, last.belief.mean[0])
                 self._zigzag.add(self._change_mm(belief.mean, last.belief.mean)[0])
         if problem:
+            self._settled_s = time_s + (
+                LONG_SETTLING_S if time_s - self._upset_s < LONG_SETTLING_S else SETTLING_S
+            )
             self._upset_s, self._before = time_s, (-np.inf, 0.0)
         else:
             self._calm_s = time_s
@@ -175,7 +180,7 @@ class ImageExtractor:
                 plane.learn(fit.match, self._depth_mm(fit))
             dynamics.learn(belief, elapsed_s)
         self._last, self._n_taken = Estimate(belief, time_s, fit.match), self._n_taken + 1
-        if not problem and time_s - self._upset_s < SETTLING_S:
+        if not problem and time_s < self._settled_s:
             problem = SETTLING
         if not problem and self._zigzag.present:
             problem = surprise.OUT_OF_STEP
@@ -194,9 +199,11 @@ class ImageExtractor:
         if self._n_taken < N_RECOGNISED:
             return np.array([shift_mm, 0, 0, 0])
         beyond = max(abs(free[0]) / dynamics.full_breath - 1, 0)
-        excused = max(MATCH_LOST_PER_BREATH * beyond, plane.excused_share(self._depth_mm(fit)))
+        depth_mm, shape_mm = self._change_mm(free, prior.mean)
+        smooth = abs(depth_mm) < SMOOTH_DEPTH_MM and shape_mm < SMOOTH_SHAPE_MM
+        excused = max(MATCH_LOST_PER_BREATH * beyond, smooth * plane.excused_share(self._depth_mm(fit)))
         lost = max(1 - fit.match / plane.usual_match - excused, 0) if plane.usual_match else 0
-        return np.array([shift_mm, *self._change_mm(free, prior.mean), lost])
+        return np.array([shift_mm, depth_mm, shape_mm, lost])
 
     def _change_mm(self, state: FloatArray, before: FloatArray) -> tuple[float, float]:
         """How far the organs went along the breath, by any coefficient, and how far otherwise."""
