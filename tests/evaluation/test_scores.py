@@ -18,8 +18,10 @@ class Shifted:
     up_mm: float
     status: str
 
-    def move_points(self, points_mm):
-        return points_mm + np.array([0, 0, self.up_mm])
+    @property
+    def coefficients(self):
+        """The first shape, after the modes, moves the whole body."""
+        return self.up_mm * np.eye(self.model.n_coefficients)[self.model.n_modes + 2]
 
     def uncertainty_mm(self, points_mm):
         return np.full(len(points_mm), 1.5)
@@ -40,7 +42,8 @@ def rising(times_s):
 
 
 @pytest.fixture
-def targets(phantom_model):
+def targets(phantom_model, monkeypatch):
+    monkeypatch.setattr(Shifted, "model", phantom_model, raising=False)
     return Targets(phantom_model, Landmarks(("a",), [[0, 0, 0]]))
 
 

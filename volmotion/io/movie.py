@@ -14,7 +14,7 @@ from volmotion.io.atomic import new_file
 
 ENCODINGS = {
     # Players need even sides and this pixel format.
-    ".mp4": "-vf pad=ceil(iw/2)*2:ceil(ih/2)*2 -c:v libx264 -preset veryfast -crf 20 -pix_fmt yuv420p",
+    ".mp4": "-vf pad=ceil(iw/2)*2:ceil(ih/2)*2 -c:v libx264 -preset superfast -crf 20 -pix_fmt yuv420p",
     # One palette for the whole movie would hold every frame in memory.
     ".gif": "-vf split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1:dither=none",
 }

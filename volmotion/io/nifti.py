@@ -1,6 +1,6 @@
 """NIfTI-1 and NIfTI-2, as one file."""
 
-import gzip
+import zlib
 from math import prod
 from pathlib import Path
 from types import SimpleNamespace
@@ -17,7 +17,7 @@ from volmotion.io.stored import CUT_SHORT, Inflater, Payload, StoredImage, Timin
 
 GZIP_MAGIC = b"\x1f\x8b"
 # Higher levels take several times as long and gain a few percent on noisy images.
-GZIP_LEVEL = 1
+GZIP_LEVEL, GZIP_WINDOW = 1, zlib.MAX_WBITS | 16
 TIME_UNITS_S = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6, "unknown": 1.0}
 INTENT_DISPLACEMENT, INTENT_VECTOR = 1006, 1007
 # ITK takes displacements (1006) to be RAS, and its own vectors (1007) to be LPS.
@@ -109,6 +109,7 @@ def write(path: Path, array: np.ndarray, grid: Grid, timing: Timing | None) -> N
         if path.suffix.lower() != ".gz":
             image.to_stream(file)
             return
-        # With no name or date inside, equal images give equal files.
-        with gzip.GzipFile("", "wb", GZIP_LEVEL, file, mtime=0) as packed:
-            image.to_stream(packed)
+        # Noisy numbers hold no repeats but runs, so searching for others takes most of the time for nothing.
+        packer = zlib.compressobj(GZIP_LEVEL, wbits=GZIP_WINDOW, memLevel=9, strategy=zlib.Z_RLE)
+        file.write(packer.compress(image.to_bytes()))
+        file.write(packer.flush())

@@ -1,16 +1,18 @@
 """The named places that a run follows: given points, and the centre of each structure."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
 from volmotion.arrays import FloatArray, Points
-from volmotion.geometry import Landmarks
+from volmotion.geometry import Landmarks, Volume
 from volmotion.motion.model import MotionModel
 from volmotion.motion.state import MotionState
 
 # Spread evenly through a structure, these give its mean motion to about 1% of the range within it.
 MAX_SAMPLES = 512
+# The radius is worked out at every step, and needs far less precision.
+MAX_RADIUS_SAMPLES = 64
 
 
 class Targets:
@@ -30,13 +32,11 @@ class Targets:
         masks = masks if names is None else {name: masks[name] for name in names}
         self.names = (*points.names, *masks)
         self.reference_mm: Points = np.vstack([points.points_mm, *(m.centroid_mm for m in masks.values())])
-        samples = [mask.sample_points(MAX_SAMPLES) for mask in masks.values()]
-        self._samples_mm = np.vstack([points.points_mm, *samples])
-        self._counts = np.array([1] * len(points) + [len(part) for part in samples], int)
-        self._starts = np.cumsum(self._counts) - self._counts
         self._to_mm = np.zeros((0, 3, model.n_coefficients))
+        self._radius_samples = _Samples(points.points_mm, masks.values(), MAX_RADIUS_SAMPLES)
         if self.names:
-            channels = self._mean(model.basis.channels(self._samples_mm).astype(np.float64))
+            samples = _Samples(points.points_mm, masks.values(), MAX_SAMPLES)
+            channels = samples.mean(model.basis.channels(samples.points_mm).astype(np.float64))
             self._to_mm = np.einsum("nc,ack->nak", channels, model.basis.to_weights)
 
     def move(self, state: MotionState) -> Points:
@@ -49,7 +49,19 @@ class Targets:
 
     def uncertainty_mm(self, state: MotionState) -> FloatArray:
         """The 95% radius of each target, (n,)."""
-        return self._mean(state.uncertainty_mm(self._samples_mm)) if self.names else np.empty(0)
+        samples = self._radius_samples
+        return samples.mean(state.uncertainty_mm(samples.points_mm)) if self.names else np.empty(0)
 
-    def _mean(self, values: FloatArray) -> FloatArray:
-        return (np.add.reduceat(values, self._starts).T / self._counts).T
+
+class _Samples:
+    """Each given point, and then up to so many points of each mask."""
+
+    def __init__(self, points_mm: Points, masks: Iterable[Volume], n_most: int) -> None:
+        parts = [*points_mm[:, None], *(mask.sample_points(n_most) for mask in masks)]
+        self.points_mm, self._counts = (
+            np.vstack([np.empty((0, 3)), *parts]),
+            np.array([*map(len, parts)], int),
+        )
+
+    def mean(self, values: FloatArray) -> FloatArray:
+        return (np.add.reduceat(values, np.cumsum(self._counts) - self._counts).T / self._counts).T

@@ -2,7 +2,7 @@
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
-from scipy.ndimage import binary_erosion
+from scipy.ndimage import binary_erosion, find_objects
 
 from volmotion.arrays import BoolArray
 from volmotion.geometry import Frame
@@ -40,13 +40,15 @@ class Overlay:
         """(height, width, 3) uint8. `others` are masks named in `COLOURS`."""
         low, high = self._range
         grey = self._enlarged(np.clip((frame.array[0] - low) / (high - low), 0, 1) ** GAMMA)
-        pixels = np.repeat(grey[..., None], 3, axis=2)
+        pixels = np.array(Image.fromarray(grey).convert("RGB"))
         colours = COLOURS | ({"tracked": LOST_COLOUR} if tracked.status == "lost" else {})
         masks = others | {"tracked": tracked.mask}
         for name, mask in masks.items():
             if mask is not None:
                 inside = self._enlarged(mask) > 127
-                pixels[inside & ~binary_erosion(inside, iterations=LINE_PIXELS)] = colours[name]
+                for box in find_objects(inside.view(np.uint8)):
+                    rim = inside[box] & ~binary_erosion(inside[box], iterations=LINE_PIXELS)
+                    pixels[box][rim] = colours[name]
         picture = Image.new("RGB", (SIDE_PIXELS, self._size[1] + BAR_PIXELS))
         picture.paste(Image.fromarray(pixels), ((SIDE_PIXELS - self._size[0]) // 2, BAR_PIXELS))
         pen = ImageDraw.Draw(picture)
