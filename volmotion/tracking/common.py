@@ -9,6 +9,7 @@ import numpy as np
 from volmotion.arrays import BoolArray, FloatArray
 from volmotion.geometry import Frame, Grid
 from volmotion.geometry.masks import binarize
+from volmotion.kernels.jit import on_one_thread
 from volmotion.tracking.protocol import Contour
 
 # Below this many pixels, a plain threshold would change a target's area or centre noticeably.
@@ -56,7 +57,8 @@ class GuardedTracker(ABC):
         """The target in a finite (y, x) image that is not blank."""
 
     def step(self, frame: Frame) -> Contour:
-        found = self._fault(frame) or self.locate(frame.array[0])
+        with on_one_thread():
+            found = self._fault(frame) or self.locate(frame.array[0])
         confidence = min(max(float(found.confidence), 0.0), 1.0) if np.isfinite(found.confidence) else 0.0
         if isinstance(found, Miss):
             return self._report(frame.time_s, confidence, found.reason)
