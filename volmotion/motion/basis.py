@@ -6,6 +6,7 @@ from volmotion.arrays import FloatArray, Points
 from volmotion.geometry import Grid
 from volmotion.kernels.channels import combine
 from volmotion.kernels.interpolate import sample
+from volmotion.motion.shapes import N_SETUP_SHAPES
 
 # Rows of the table fill whole vector registers.
 CHANNEL_MULTIPLE = 8
@@ -22,6 +23,8 @@ class MotionBasis:
         n_modes = len(modes_mm)
         channels = [*(mode[..., axis] for mode in modes_mm for axis in range(3)), *shapes]
         self.n_channels = len(channels)
+        self.mobility_channel = 3 * n_modes + N_SETUP_SHAPES
+        """The first correction: 0 in still tissue, and 1 in organs that breathe."""
         self.table = np.zeros((*nodes.shape, len(channels) + -len(channels) % CHANNEL_MULTIPLE), np.float32)
         for k, plane in enumerate(self.table):
             plane[..., : len(channels)] = np.stack([channel[k] for channel in channels], axis=-1)

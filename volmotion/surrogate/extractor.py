@@ -14,7 +14,7 @@ from volmotion.motion.model import CineEncoder
 from volmotion.surrogate import surprise
 from volmotion.surrogate.belief import Belief, Dynamics
 from volmotion.surrogate.fitting import Fit, Fitter, Sight
-from volmotion.surrogate.planes import Plane, Planes
+from volmotion.surrogate.planes import LEAST_MATCH, Plane, Planes
 from volmotion.surrogate.views import Views
 
 BLANK = "The frame is blank or holds NaN."
@@ -127,7 +127,7 @@ class ImageExtractor:
         return float(fit.at[0] * self._dynamics.depth_mm)
 
     def _accepts(self, plane: Plane, fit: Fit) -> bool:
-        return plane.accepts(fit.match, self._depth_mm(fit))
+        return fit.match >= LEAST_MATCH and plane.accepts(fit.organ_match, self._depth_mm(fit))
 
     def _calibrated(self, belief: Belief, match: float) -> Belief:
         covariance, shift = SPREAD_SHARE**2 * belief.covariance, self._dynamics.shift.start
@@ -149,7 +149,9 @@ class ImageExtractor:
         if self._last is None:
             return fitter.search(prior), prior
         room = self._dynamics.loosened(prior, PROBING_SHIFT_MM)
-        near = fitter.follow(room)
+        near = fitter.follow(room, room.mean)
+        if plane.doubts(near.organ_match):
+            near = fitter.second_opinion(room, near)
         if self._accepts(plane, near) and self._n_taken >= N_SEARCHED:
             return near, room
         released = self._dynamics.released(prior)
@@ -177,7 +179,7 @@ class ImageExtractor:
         else:
             self._calm_s = time_s
             for plane in planes:
-                plane.learn(fit.match, self._depth_mm(fit))
+                plane.learn(fit.organ_match, self._depth_mm(fit))
             dynamics.learn(belief, elapsed_s)
         self._last, self._n_taken = Estimate(belief, time_s, fit.match), self._n_taken + 1
         if not problem and time_s < self._settled_s:
@@ -202,7 +204,7 @@ class ImageExtractor:
         depth_mm, shape_mm = self._change_mm(free, prior.mean)
         smooth = abs(depth_mm) < SMOOTH_DEPTH_MM and shape_mm < SMOOTH_SHAPE_MM
         excused = max(MATCH_LOST_PER_BREATH * beyond, smooth * plane.excused_share(self._depth_mm(fit)))
-        lost = max(1 - fit.match / plane.usual_match - excused, 0) if plane.usual_match else 0
+        lost = max(1 - fit.organ_match / plane.usual_match - excused, 0) if plane.usual_match else 0
         return np.array([shift_mm, depth_mm, shape_mm, lost])
 
     def _change_mm(self, state: FloatArray, before: FloatArray) -> tuple[float, float]:
@@ -235,10 +237,10 @@ class EncoderExtractor(ImageExtractor):
     def _fit(self, fitter: Fitter, prior: Belief, plane: Plane) -> tuple[Fit, Belief]:
         latent = self._reader.read(self._frames, prior.mean[self._dynamics.shift])
         read = np.r_[latent, prior.mean[len(latent) :]]
-        guided = Fit(read, self._information, np.zeros_like(read), 0.0).posterior(prior)
+        guided = Fit(read, self._information, np.zeros_like(read)).posterior(prior)
         fit, room = super()._fit(fitter, guided, plane)
         gradient = fit.gradient + self._information @ (fit.at - read)
-        return Fit(fit.at, fit.information + self._information, gradient, fit.match), room
+        return replace(fit, information=fit.information + self._information, gradient=gradient), room
 
 
 def make_extractor(model: MotionModel) -> Extractor:

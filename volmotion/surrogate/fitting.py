@@ -21,6 +21,7 @@ ROUGH_VIEWS, OFFSET_VIEWS, FINISHING_VIEWS = (2, 2, 2, 2, 2, 2), (2, 1), (1, 1, 
 COLD_DEPTHS_BREATHS = np.arange(-1.0, 2.6, 1 / 3)
 # A scan may have caught a shallow breath, and the search must reach an ordinary one.
 LEAST_BREATH_MM = 12.0
+SAME_DEPTH_MM = 4.0
 # Gradients do not reach across a slice, so these offsets through it are tried in turn.
 COLD_OFFSETS_MM = (-15, -10, -5, 5, 10, 15)
 # A frame's likeness is its match plus its lead over slices this far beside it. Strangers stay under 0.57.
@@ -49,7 +50,8 @@ class Fit:
     at: FloatArray
     information: FloatArray
     gradient: FloatArray
-    match: float
+    match: float = 0.0
+    organ_match: float = 0.0
 
     def posterior(self, prior: Belief) -> Belief:
         covariance = np.linalg.inv(self.information + prior.precision)
@@ -66,9 +68,8 @@ class Fitter:
     def __init__(self, basis: MotionBasis, dynamics: Dynamics, sights: Sequence[Sight]) -> None:
         self._basis, self._dynamics, self._sights = basis, dynamics, sights
 
-    def follow(self, prior: Belief) -> Fit:
+    def follow(self, prior: Belief, state: FloatArray) -> Fit:
         """Each view is looked at again while the depth still changes by much."""
-        state = prior.mean
         for level, close_mm in WARM_VIEWS:
             for _ in range(MAX_LOOKS):
                 fit = self._look(state, level)
@@ -77,11 +78,15 @@ class Fitter:
                     break
         return fit
 
+    def second_opinion(self, prior: Belief, fit: Fit) -> Fit:
+        """The better of a fit and one from the best of all depths, as a sudden breath can lock on wrongly."""
+        start = self._best_depth(prior, 1)
+        if abs(start[0] - fit.at[0]) * self._dynamics.depth_mm < SAME_DEPTH_MM:
+            return fit
+        return max(fit, self.follow(prior, start), key=lambda fit: fit.organ_match)
+
     def search(self, prior: Belief) -> Fit:
-        breath = max(self._dynamics.full_breath, LEAST_BREATH_MM / self._dynamics.depth_mm)
-        starts = [np.r_[depth * breath, prior.mean[1:]] for depth in COLD_DEPTHS_BREATHS]
-        state = max((self._look(start, 2) for start in starts), key=lambda fit: fit.match).at
-        state = self._descend(prior, state, ROUGH_VIEWS).best_state(prior)
+        state = self._descend(prior, self._best_depth(prior, 2), ROUGH_VIEWS).best_state(prior)
         across = self._across(self._sights[0])
         fits = [self._descend(prior, state + mm * across, OFFSET_VIEWS) for mm in (0, *COLD_OFFSETS_MM)]
         return self._descend(prior, max(fits, key=lambda fit: fit.match).best_state(prior), FINISHING_VIEWS)
@@ -98,6 +103,11 @@ class Fitter:
             if match < SURE_MATCH and (2 * match - beside < LEAST_LIKENESS or beside > MOST_BESIDE * match):
                 return False
         return True
+
+    def _best_depth(self, prior: Belief, level: int) -> FloatArray:
+        breath = max(self._dynamics.full_breath, LEAST_BREATH_MM / self._dynamics.depth_mm)
+        starts = [np.r_[depth * breath, prior.mean[1:]] for depth in COLD_DEPTHS_BREATHS]
+        return max((self._look(start, level) for start in starts), key=lambda fit: fit.organ_match).at
 
     def _across(self, sight: Sight) -> FloatArray:
         """The change of state that shifts the patient 1 mm through a frame."""
@@ -121,4 +131,5 @@ class Fitter:
             weight * jacobian.T @ sum(part.matrix for part in evidence) @ jacobian,
             weight * sum(part.gradient for part in evidence) @ jacobian,
             min(part.match for part in evidence),
+            min(part.organ_match for part in evidence),
         )

@@ -42,7 +42,7 @@ def register_slices(reference: Volume, frames: Sequence[Frame]) -> Deformation:
             field = solver.step(
                 field, np.sum([_gathered(part.terms, part.origins_mm, nodes) for part in found], axis=0)
             )
-    if min(part.match for part in found) < LEAST_MATCH:
+    if min(part.match() for part in found) < LEAST_MATCH:
         raise InputError("A frame does not look like the volume. Check that both show one patient.")
     return Deformation(field, nodes, grid, grid)
 

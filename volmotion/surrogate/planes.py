@@ -16,6 +16,7 @@ ARRIVING_S = 0.8
 LEAST_MATCH = 0.25
 # A frame must reach this share of its plane's usual match.
 LEAST_SHARE = 0.7
+DOUBTED_SHARE = 0.75
 MATCH_MEMORY_FRAMES, DEPTH_MEMORY_FRAMES = 10, 60
 # An unusually deep breath brings other tissue into the plane, and so loses this share of the match.
 LOST_PER_MM, MOST_EXCUSED = 0.02, 0.45
@@ -49,8 +50,11 @@ class Plane:
         beyond_mm = abs(depth_mm - self.usual_depth_mm) - np.sqrt(self.depth_variance)
         return float(np.clip(LOST_PER_MM * beyond_mm, 0, MOST_EXCUSED))
 
+    def doubts(self, match: float) -> bool:
+        return match < DOUBTED_SHARE * self.usual_match
+
     def accepts(self, match: float, depth_mm: float) -> bool:
-        return match >= max(LEAST_MATCH, LEAST_SHARE * self.usual_match * (1 - self.excused_share(depth_mm)))
+        return match >= LEAST_SHARE * self.usual_match * (1 - self.excused_share(depth_mm))
 
     def learn(self, match: float, depth_mm: float) -> None:
         self.n_matched, self.confirms = self.n_matched + 1, True

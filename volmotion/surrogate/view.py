@@ -25,24 +25,35 @@ CONTRAST_FLOOR = 0.015
 REFERENCE_BLUR_VOXELS = 0.3
 # A slice is rendered as the mean of three, this share of its thickness apart.
 SAMPLES_APART = 0.3
+# In the organs' match, still tissue counts this much beside tissue that moves in full.
+STILL_WEIGHT = 0.05
 
 
 @dataclass(frozen=True, eq=False)
 class Terms:
-    """The (9, n) normal equations of n points of the reference, and the share of contrast explained."""
+    """The (9, n) normal equations of n points of the reference, and their (2, n) explained and total contrast."""
 
     terms: FloatArray
     origins_mm: Points
-    match: float
+    contrast: FloatArray
+
+    def match(self, weights: FloatArray | float = 1.0) -> float:
+        explained, total = (self.contrast * weights).sum(axis=1, dtype=np.float64)
+        return float(explained / (total + 1e-6))
 
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """The same, carried over to a model's coefficients."""
+    """The same, carried over to a model's coefficients.
+
+    `match` is the share of contrast explained. The body wall has much of that, and fits at any depth, so
+    `organ_match` counts the tissue that breathes.
+    """
 
     matrix: FloatArray
     gradient: FloatArray
     match: float
+    organ_match: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,15 +113,16 @@ class View:
             slice_terms(seen.contrast[k], seen.energy[k], rendered, patch, self._to_world, tent, terms[k])
         origins_mm = self._node_points + back_mm.reshape(-1, 3)
         terms = terms.swapaxes(0, 1).reshape(N_TERMS + 2, -1) * reference.grid.contains(origins_mm)
-        explained, total = terms[N_TERMS:].sum(axis=1, dtype=np.float64)
-        return Terms(terms[:N_TERMS], origins_mm, float(explained / (total + 1e-6)))
+        return Terms(terms[:N_TERMS], origins_mm, terms[N_TERMS:])
 
     def compare(self, seen: Seen, basis: MotionBasis, coefficients: FloatArray) -> Evidence:
         found = self.terms(seen, basis.table, basis.nodes, basis.weights(coefficients))
-        matrix, gradient = project_terms(found.terms, basis.channels(found.origins_mm))
+        channels = basis.channels(found.origins_mm)
+        matrix, gradient = project_terms(found.terms, channels)
         to_weights = basis.to_weights.reshape(gradient.size, -1)
         matrix = to_weights.T @ matrix.reshape(gradient.size, -1) @ to_weights
-        return Evidence(matrix, gradient.ravel() @ to_weights, found.match)
+        organ_match = found.match(STILL_WEIGHT + channels[:, basis.mobility_channel] ** 2)
+        return Evidence(matrix, gradient.ravel() @ to_weights, found.match(), organ_match)
 
 
 def _contrast(planes: FloatArray) -> FloatArray:
