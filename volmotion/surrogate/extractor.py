@@ -14,7 +14,7 @@ from volmotion.motion.model import CineEncoder
 from volmotion.surrogate import surprise
 from volmotion.surrogate.belief import Belief, Dynamics
 from volmotion.surrogate.fitting import Fit, Fitter, Sight
-from volmotion.surrogate.planes import LEAST_MATCH, Plane, Planes
+from volmotion.surrogate.planes import Plane, Planes
 from volmotion.surrogate.views import Views
 
 BLANK = "The frame is blank or holds NaN."
@@ -39,9 +39,9 @@ SMOOTH_DEPTH_MM, SMOOTH_SHAPE_MM = 4.0, 1.0
 # A breath deeper than the scan's brings tissue into view that the reference does not hold.
 MATCH_LOST_PER_BREATH = 0.1
 # Whatever keeps a frame from a perfect match also biases the fit: by this many voxels for each unit of match.
-BIAS_VOXELS, PERFECT_MATCH = 0.5, 0.8
+BIAS_VOXELS, PERFECT_MATCH = 0.45, 0.8
 # The filter leaves the corrections more room than they use, so that it follows when they do change.
-SPREAD_SHARE = 0.45
+SPREAD_SHARE = 0.33
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,12 +127,14 @@ class ImageExtractor:
         return float(fit.at[0] * self._dynamics.depth_mm)
 
     def _accepts(self, plane: Plane, fit: Fit) -> bool:
-        return fit.match >= LEAST_MATCH and plane.accepts(fit.organ_match, self._depth_mm(fit))
+        return plane.accepts(fit.match, self._depth_mm(fit))
 
-    def _calibrated(self, belief: Belief, match: float) -> Belief:
+    def _calibrated(self, belief: Belief, match: float, free: FloatArray) -> Belief:
         covariance, shift = SPREAD_SHARE**2 * belief.covariance, self._dynamics.shift.start
         bias_mm = BIAS_VOXELS * self._dynamics.voxel_mm * self._dynamics.coarseness
         covariance[shift, shift] += (bias_mm * max(PERFECT_MATCH - match, 0)) ** 2
+        # Motion that the frame asks for, and the filter does not grant, may be real.
+        covariance[shift, shift] += np.square(self._change_mm(free, belief.mean)).sum()
         return Belief(belief.mean, covariance)
 
     def _predict(self, time_s: float) -> Belief:
@@ -161,8 +163,9 @@ class ImageExtractor:
         dynamics, last = self._dynamics, self._last
         elapsed_s = time_s - last.time_s if last else 0.0
         belief, problem = fit.posterior(prior), ""
+        free = fit.best_state(dynamics.supple(room, PROBING_SUPPLENESS))
         if last is not None:
-            odd = self._surprises.judge(self._measure(fit, prior, room, planes[0]), elapsed_s)
+            odd = self._surprises.judge(self._measure(fit, prior, free, planes[0]), elapsed_s)
             if odd[surprise.SHIFT] or (odd.any() and time_s - self._calm_s > LASTING_S):
                 belief, problem = fit.posterior(dynamics.released(prior)), MOVED
                 self._planes.doubt_all()
@@ -179,7 +182,7 @@ class ImageExtractor:
         else:
             self._calm_s = time_s
             for plane in planes:
-                plane.learn(fit.organ_match, self._depth_mm(fit))
+                plane.learn(fit.match, fit.organ_match, self._depth_mm(fit))
             dynamics.learn(belief, elapsed_s)
         self._last, self._n_taken = Estimate(belief, time_s, fit.match), self._n_taken + 1
         if not problem and time_s < self._settled_s:
@@ -188,13 +191,12 @@ class ImageExtractor:
             problem = surprise.OUT_OF_STEP
         if not problem and self._planes.unconfirmed(time_s):
             problem = UNCONFIRMED
-        said = dynamics.released(belief) if problem else self._calibrated(belief, fit.match)
+        said = dynamics.released(belief) if problem else self._calibrated(belief, fit.match, free)
         return Estimate(said, time_s, fit.match, problem)
 
-    def _measure(self, fit: Fit, prior: Belief, room: Belief, plane: Plane) -> FloatArray:
+    def _measure(self, fit: Fit, prior: Belief, free: FloatArray, plane: Plane) -> FloatArray:
         """How far a frame takes the set-up, depth and shape when it is free to, and its loss of match."""
         dynamics, shift = self._dynamics, self._dynamics.shift
-        free = fit.best_state(dynamics.supple(room, PROBING_SUPPLENESS))
         # Of a set-up that is still open, only the excess counts.
         spread_mm = np.sqrt(1 + 4 * np.diag(prior.covariance)[shift])
         shift_mm = np.linalg.norm((free - prior.mean)[shift] / spread_mm)
@@ -204,7 +206,7 @@ class ImageExtractor:
         depth_mm, shape_mm = self._change_mm(free, prior.mean)
         smooth = abs(depth_mm) < SMOOTH_DEPTH_MM and shape_mm < SMOOTH_SHAPE_MM
         excused = max(MATCH_LOST_PER_BREATH * beyond, smooth * plane.excused_share(self._depth_mm(fit)))
-        lost = max(1 - fit.organ_match / plane.usual_match - excused, 0) if plane.usual_match else 0
+        lost = max(1 - fit.match / plane.usual_match - excused, 0) if plane.usual_match else 0
         return np.array([shift_mm, depth_mm, shape_mm, lost])
 
     def _change_mm(self, state: FloatArray, before: FloatArray) -> tuple[float, float]:

@@ -21,11 +21,14 @@ ROUGH_VIEWS, OFFSET_VIEWS, FINISHING_VIEWS = (2, 2, 2, 2, 2, 2), (2, 1), (1, 1, 
 COLD_DEPTHS_BREATHS = np.arange(-1.0, 2.6, 1 / 3)
 # A scan may have caught a shallow breath, and the search must reach an ordinary one.
 LEAST_BREATH_MM = 12.0
-SAME_DEPTH_MM = 4.0
+# A second opinion must start this far from the first, and match the organs this many times as well.
+OTHER_DEPTH_MM, CLEARLY_BETTER = 4.0, 1.2
 # Gradients do not reach across a slice, so these offsets through it are tried in turn.
 COLD_OFFSETS_MM = (-15, -10, -5, 5, 10, 15)
-# A frame's likeness is its match plus its lead over slices this far beside it. Strangers stay under 0.57.
-BESIDE_MM, LEAST_LIKENESS, MOST_BESIDE, SURE_MATCH = 8.0, 0.6, 0.75, 0.72
+# A frame's likeness is its match plus its lead over slices this far beside it. Strangers stay under 0.57,
+# and in the organs under 0.38. Either likeness will do.
+BESIDE_MM, LEAST_LIKENESS, LEAST_ORGAN_LIKENESS = 8.0, 0.6, 0.5
+MOST_BESIDE, SURE_MATCH = 0.75, 0.72
 
 
 class Sight:
@@ -81,9 +84,10 @@ class Fitter:
     def second_opinion(self, prior: Belief, fit: Fit) -> Fit:
         """The better of a fit and one from the best of all depths, as a sudden breath can lock on wrongly."""
         start = self._best_depth(prior, 1)
-        if abs(start[0] - fit.at[0]) * self._dynamics.depth_mm < SAME_DEPTH_MM:
+        if abs(start[0] - fit.at[0]) * self._dynamics.depth_mm < OTHER_DEPTH_MM:
             return fit
-        return max(fit, self.follow(prior, start), key=lambda fit: fit.organ_match)
+        other = self.follow(prior, start)
+        return other if other.organ_match > CLEARLY_BETTER * fit.organ_match else fit
 
     def search(self, prior: Belief) -> Fit:
         state = self._descend(prior, self._best_depth(prior, 2), ROUGH_VIEWS).best_state(prior)
@@ -98,9 +102,14 @@ class Fitter:
         """Whether each frame shows this patient: a stranger's outline fits too, but also fits nearby."""
         for sight in self._sights:
             alone, across = Fitter(self._basis, self._dynamics, [sight]), self._across(sight)
-            match = fit.match if len(self._sights) == 1 else alone.match_at(fit.at)
-            beside = np.mean([alone.match_at(fit.at + sign * BESIDE_MM * across) for sign in (-1, 1)])
-            if match < SURE_MATCH and (2 * match - beside < LEAST_LIKENESS or beside > MOST_BESIDE * match):
+            here = fit if len(self._sights) == 1 else alone._look(fit.at, 0)
+            if here.match >= SURE_MATCH:
+                continue
+            sides = [alone._look(fit.at + sign * BESIDE_MM * across, 0) for sign in (-1, 1)]
+            match, *others = np.array([(part.match, part.organ_match) for part in (here, *sides)])
+            beside = np.mean(others, axis=0)
+            alike = 2 * match - beside >= (LEAST_LIKENESS, LEAST_ORGAN_LIKENESS)
+            if not (alike & (beside <= MOST_BESIDE * match)).any():
                 return False
         return True
 

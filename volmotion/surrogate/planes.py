@@ -16,7 +16,8 @@ ARRIVING_S = 0.8
 LEAST_MATCH = 0.25
 # A frame must reach this share of its plane's usual match.
 LEAST_SHARE = 0.7
-DOUBTED_SHARE = 0.75
+# If its organs stay under this share of their usual match, other depths are tried.
+DOUBTED_SHARE = 0.7
 MATCH_MEMORY_FRAMES, DEPTH_MEMORY_FRAMES = 10, 60
 # An unusually deep breath brings other tissue into the plane, and so loses this share of the match.
 LOST_PER_MM, MOST_EXCUSED = 0.02, 0.45
@@ -30,6 +31,7 @@ N_EAGER_FRAMES, LATER_EVERY = 10, 15
 class Plane:
     last: Frame | None = None
     usual_match: float = 0.0
+    usual_organ_match: float = 0.0
     usual_depth_mm: float = 0.0
     depth_variance: float = 0.0
     n_matched: int = 0
@@ -50,18 +52,20 @@ class Plane:
         beyond_mm = abs(depth_mm - self.usual_depth_mm) - np.sqrt(self.depth_variance)
         return float(np.clip(LOST_PER_MM * beyond_mm, 0, MOST_EXCUSED))
 
-    def doubts(self, match: float) -> bool:
-        return match < DOUBTED_SHARE * self.usual_match
+    def doubts(self, organ_match: float) -> bool:
+        return organ_match < DOUBTED_SHARE * self.usual_organ_match
 
     def accepts(self, match: float, depth_mm: float) -> bool:
-        return match >= LEAST_SHARE * self.usual_match * (1 - self.excused_share(depth_mm))
+        return match >= max(LEAST_MATCH, LEAST_SHARE * self.usual_match * (1 - self.excused_share(depth_mm)))
 
-    def learn(self, match: float, depth_mm: float) -> None:
+    def learn(self, match: float, organ_match: float, depth_mm: float) -> None:
         self.n_matched, self.confirms = self.n_matched + 1, True
         rate = 1 / min(self.n_matched, DEPTH_MEMORY_FRAMES)
         self.usual_depth_mm += rate * (depth_mm - self.usual_depth_mm)
         self.depth_variance += rate * ((depth_mm - self.usual_depth_mm) ** 2 - self.depth_variance)
-        self.usual_match += (match - self.usual_match) / min(self.n_matched, MATCH_MEMORY_FRAMES)
+        rate = 1 / min(self.n_matched, MATCH_MEMORY_FRAMES)
+        self.usual_match += rate * (match - self.usual_match)
+        self.usual_organ_match += rate * (organ_match - self.usual_organ_match)
 
     def tune(self, match: float, match_under: Callable[[float], float]) -> None:
         """Try one other power on a frame that matched this well."""

@@ -10,8 +10,8 @@ OUT_OF_STEP = "Successive frames disagree on the depth of the breath. Check that
 # Surprises are in mm for the set-up's shift, the depth and the organs' shape, and a share of the match lost.
 SHIFT, DEPTH, SHAPE, MATCH = range(4)
 # A surprise is this many times the usual RMS, within these bounds.
-RATIO = 4.5
-LEAST, MOST = np.array([2.0, 5.0, 2.0, 0.09]), np.array([4.0, 12.0, 4.0, 0.3])
+RATIO = np.array([3.5, 4.5, 4.5, 4.5])
+LEAST, MOST = np.array([1.3, 5.0, 2.0, 0.09]), np.array([4.0, 12.0, 4.0, 0.3])
 FIRST_RMS = np.array([0.6, 2.5, 1.0, 0.06])
 MEMORY_FRAMES = 30
 # Several signs that each fall short are a surprise too, if their shares of the bounds have this length.

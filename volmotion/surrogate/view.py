@@ -38,6 +38,7 @@ class Terms:
     contrast: FloatArray
 
     def match(self, weights: FloatArray | float = 1.0) -> float:
+        """The share of contrast explained."""
         explained, total = (self.contrast * weights).sum(axis=1, dtype=np.float64)
         return float(explained / (total + 1e-6))
 
@@ -46,8 +47,8 @@ class Terms:
 class Evidence:
     """The same, carried over to a model's coefficients.
 
-    `match` is the share of contrast explained. The body wall has much of that, and fits at any depth, so
-    `organ_match` counts the tissue that breathes.
+    The body wall fits at any depth, and on a stranger too, so `organ_match` counts the tissue that breathes.
+    It is the better guide between two fits. In a real cine it swings with each breath, and `match` does not.
     """
 
     matrix: FloatArray
