@@ -53,6 +53,21 @@ def test_every_frame_of_a_cough_is_flagged_and_it_is_over_within_a_second(follow
     assert found[AT + 8 :] == ["ok"] * 4
 
 
+@pytest.mark.parametrize("jolt", [0.9, 1.2, 1.5])
+def test_a_jolt_in_another_contrast_leaves_no_lock_on_the_wrong_depth(
+    follow, cine, phantom, liver_points, jolt
+):
+    poses = [vm.Pose(0.1 + jolt * (n >= 30)) for n in range(40)]
+    frames = [
+        phantom.frame(pose, frame.grid, frame.time_s, contrast="bssfp")
+        for pose, frame in zip(poses, cine, strict=False)
+    ]
+    steps, truth = follow(frames)[30:], phantom.move_points(liver_points, poses[-1])
+    errors = [vm.target_registration_error(step.now.move_points(liver_points), truth) for step in steps]
+    assert np.mean(errors, axis=1).max() < 4
+    assert (steps[0].status, steps[-1].status) == ("unreliable", "ok")
+
+
 def test_a_bulk_move_is_flagged_and_then_followed(follow, cine, phantom, breathing, liver_points):
     poses = [replace(breathing.pose(frame.time_s), shift_mm=(7, -5, 6)) for frame in cine[AT : AT + 8]]
     later = [

@@ -30,18 +30,16 @@ PROBING_SHIFT_MM, PROBING_SUPPLENESS = 3.0, 3.0
 MOMENTUM, MOMENTUM_S = 0.7, 0.3
 # The first frames are searched afresh, as one may settle on the wrong slice, and must show this patient.
 N_SEARCHED, N_RECOGNISED = 2, 4
-# After one upset frame, one that looks calm may be chance. After several, a cough may only be turning.
-SETTLING_S, LONG_SETTLING_S = 0.3, 0.7
-# What lasts this long is no cough, but the new state of things.
-LASTING_S = 1.5
+# What lasts this long, or shifts the whole body further than this, is no cough but the new state of things.
+LASTING_S, COUGH_SHIFT_MM = 1.5, 2.5
 # A deep breath comes on within these surprises. A cough is deep too, but does not, and has no excuse.
 SMOOTH_DEPTH_MM, SMOOTH_SHAPE_MM = 4.0, 1.0
 # A breath deeper than the scan's brings tissue into view that the reference does not hold.
 MATCH_LOST_PER_BREATH = 0.1
 # Whatever keeps a frame from a perfect match also biases the fit: by this many voxels for each unit of match.
-BIAS_VOXELS, PERFECT_MATCH = 0.45, 0.8
+BIAS_VOXELS, PERFECT_MATCH = 0.5, 0.8
 # The filter leaves the corrections more room than they use, so that it follows when they do change.
-SPREAD_SHARE = 0.33
+SPREAD_SHARE = 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +74,7 @@ class ImageExtractor:
         self._n_taken = 0
         # The time and depth of the last earlier moment, which give the speed.
         self._before = (-np.inf, 0.0)
-        self._upset_s = self._calm_s = self._settled_s = -np.inf
+        self._settling, self._calm_s = surprise.Settling(), -np.inf
         organs = model.organ_points_mm
         probes = np.einsum("nc,ack->nak", model.basis.channels(organs), model.basis.to_weights)
         self._probes = probes.reshape(-1, model.n_coefficients) / np.sqrt(len(organs))
@@ -165,8 +163,10 @@ class ImageExtractor:
         belief, problem = fit.posterior(prior), ""
         free = fit.best_state(dynamics.supple(room, PROBING_SUPPLENESS))
         if last is not None:
-            odd = self._surprises.judge(self._measure(fit, prior, free, planes[0]), elapsed_s)
-            if odd[surprise.SHIFT] or (odd.any() and time_s - self._calm_s > LASTING_S):
+            surprises = self._measure(fit, prior, free, planes[0])
+            odd = self._surprises.judge(surprises * self._settling.wariness(time_s), elapsed_s)
+            moved = odd[surprise.SHIFT] and surprises[surprise.SHIFT] > COUGH_SHIFT_MM
+            if moved or (odd.any() and time_s - self._calm_s > LASTING_S):
                 belief, problem = fit.posterior(dynamics.released(prior)), MOVED
                 self._planes.doubt_all()
             elif odd.any():
@@ -175,17 +175,15 @@ class ImageExtractor:
                 self._before = (last.time_s, last.belief.mean[0])
                 self._zigzag.add(self._change_mm(belief.mean, last.belief.mean)[0])
         if problem:
-            self._settled_s = time_s + (
-                LONG_SETTLING_S if time_s - self._upset_s < LONG_SETTLING_S else SETTLING_S
-            )
-            self._upset_s, self._before = time_s, (-np.inf, 0.0)
+            self._settling.upset(time_s)
+            self._before = (-np.inf, 0.0)
         else:
             self._calm_s = time_s
             for plane in planes:
                 plane.learn(fit.match, fit.organ_match, self._depth_mm(fit))
             dynamics.learn(belief, elapsed_s)
         self._last, self._n_taken = Estimate(belief, time_s, fit.match), self._n_taken + 1
-        if not problem and time_s < self._settled_s:
+        if not problem and time_s < self._settling.end_s:
             problem = SETTLING
         if not problem and self._zigzag.present:
             problem = surprise.OUT_OF_STEP
@@ -206,7 +204,7 @@ class ImageExtractor:
         depth_mm, shape_mm = self._change_mm(free, prior.mean)
         smooth = abs(depth_mm) < SMOOTH_DEPTH_MM and shape_mm < SMOOTH_SHAPE_MM
         excused = max(MATCH_LOST_PER_BREATH * beyond, smooth * plane.excused_share(self._depth_mm(fit)))
-        lost = max(1 - fit.match / plane.usual_match - excused, 0) if plane.usual_match else 0
+        lost = max(plane.lost_share(fit.match, fit.organ_match) - excused, 0)
         return np.array([shift_mm, depth_mm, shape_mm, lost])
 
     def _change_mm(self, state: FloatArray, before: FloatArray) -> tuple[float, float]:

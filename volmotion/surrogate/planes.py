@@ -52,6 +52,12 @@ class Plane:
         beyond_mm = abs(depth_mm - self.usual_depth_mm) - np.sqrt(self.depth_variance)
         return float(np.clip(LOST_PER_MM * beyond_mm, 0, MOST_EXCUSED))
 
+    def lost_share(self, match: float, organ_match: float) -> float:
+        """How much of the usual match is lost, both in the whole frame and in its organs."""
+        if not self.usual_organ_match:
+            return 0.0
+        return 1 - max(match / self.usual_match, organ_match / self.usual_organ_match)
+
     def doubts(self, organ_match: float) -> bool:
         return organ_match < DOUBTED_SHARE * self.usual_organ_match
 

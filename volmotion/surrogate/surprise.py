@@ -18,6 +18,10 @@ MEMORY_FRAMES = 30
 TOGETHER = 1.15
 # The bounds hold for frames up to this far apart. Over longer, a breath changes with the square of the time.
 USUAL_INTERVAL_S = 0.22
+# After one upset frame, one that looks calm may be chance. After several, a cough may only be turning.
+SETTLING_S, LONG_SETTLING_S = 0.3, 0.7
+# One upset frame may start a cough, so the surprises just after it count this much more.
+WARINESS = 1.3
 # Steps are counted up to a bound, so that one cough cannot fill the memory.
 ZIGZAG_MM, MOST_STEP_MM, ZIGZAG_MEMORY_FRAMES = 1.3, 3.0, 15
 
@@ -37,6 +41,21 @@ class Surprises:
             self._count = min(self._count + 1, MEMORY_FRAMES)
             self._squares = self._squares + (scaled**2 - self._squares) / self._count
         return too_large
+
+
+class Settling:
+    """How long frames stay in doubt after a surprise."""
+
+    def __init__(self) -> None:
+        self.end_s = self._upset_s = -np.inf
+        self._several = False
+
+    def upset(self, time_s: float) -> None:
+        self._several, self._upset_s = time_s - self._upset_s < LONG_SETTLING_S, time_s
+        self.end_s = time_s + (LONG_SETTLING_S if self._several else SETTLING_S)
+
+    def wariness(self, time_s: float) -> float:
+        return WARINESS if not self._several and time_s - self._upset_s < LONG_SETTLING_S else 1.0
 
 
 class Zigzag:

@@ -31,7 +31,7 @@ STILL_WEIGHT = 0.05
 
 @dataclass(frozen=True, eq=False)
 class Terms:
-    """The (9, n) normal equations of n points of the reference, and their (2, n) explained and total contrast."""
+    """For n points of the reference: (9, n) normal equations, and (2, n) explained and total contrast."""
 
     terms: FloatArray
     origins_mm: Points
