@@ -9,7 +9,7 @@ import time
 import cv2
 import numpy as np
 import SimpleITK as sitk
-from tracking_cases import interrupted_cases, steady_cases
+from tracking_cases import interrupted_cases, small_leaving_cases, steady_cases
 
 import volmotion as vm
 from volmotion.geometry.intensity import unit_range
@@ -81,8 +81,18 @@ def measure(name, case):
     return np.array(rows)
 
 
+def print_losses(names, cases):
+    for name in names:
+        dice, _, _, lost = np.vstack([measure(name, case) for case in cases]).T
+        absent = np.isnan(dice)
+        print(
+            f"{name:15}lost in {lost[absent].sum():.0f} of {absent.sum()} such frames and in"
+            f" {lost[~absent].sum():.0f} of {(~absent).sum()} others, least Dice {np.nanmin(dice):.3f}"
+        )
+
+
 def main(names):
-    cases, interrupted = steady_cases(), interrupted_cases()
+    cases = steady_cases()
     print(f"{'':24}{'Dice':>7}{'least':>7}{'mm':>7}{'most':>7}{'ms':>9}{'lost':>6}")
     for kind in ("liver", "phantom"):
         for name in (*names, *PEERS):
@@ -90,13 +100,9 @@ def main(names):
             scores = f"{dice.mean():7.3f}{dice.min():7.3f}{mm.mean():7.2f}{mm.max():7.2f}"
             print(f"{kind:9}{name:15}{scores}{ms.mean():9.2f}{lost.sum():6.0f}", flush=True)
     print("\nWith blank frames, noise, and the target out of the plane:")
-    for name in names:
-        dice, _, _, lost = np.vstack([measure(name, case) for case in interrupted]).T
-        absent = np.isnan(dice)
-        print(
-            f"{name:15}lost in {lost[absent].sum():.0f} of {absent.sum()} such frames and in"
-            f" {lost[~absent].sum():.0f} of {(~absent).sum()} others, least Dice {np.nanmin(dice):.3f}"
-        )
+    print_losses(names, interrupted_cases())
+    print("\nWith a target of 8 to 16 mm out of the plane:")
+    print_losses(names, small_leaving_cases())
 
 
 if __name__ == "__main__":

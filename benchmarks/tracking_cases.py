@@ -115,3 +115,12 @@ def interrupted_cases():
     livers = [liver_case(name, n_frames=14) for name in LIVER_PIXELS]
     leaving = [phantom_case(seed, n_frames=14, away=range(5, 9)) for seed in (3, 4)]
     return [spoiled(case, how) for case in livers for how in ("blank", "noise", "gone")] + leaving
+
+
+def small_leaving_cases():
+    """Targets of 4 to 8 pixels across, which look much like the vessels that take their place."""
+    return [
+        phantom_case(seed, target_mm=mm, away=range(14, 24), contrast=("bssfp", "t1")[seed % 2])
+        for seed in range(1100, 1112)
+        for mm in (8, 12, 16)
+    ]

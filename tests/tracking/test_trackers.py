@@ -167,6 +167,26 @@ def test_look_alike_is_not_taken_for_a_target_that_has_left(oblique_grid, name):
 
 
 @pytest.mark.parametrize("name", MATCHERS)
+def test_small_target_that_leaves_a_steady_cine_is_lost_until_it_returns(oblique_grid, name):
+    scene = Scene(oblique_grid, width_mm=7)
+    tracker = scene.tracker(name)
+    for n in range(1, 24):
+        shift, is_away = (0, n % 5), 14 <= n < 20
+        contour = tracker.step(scene.frame(shift, n / 4, at=() if is_away else ((0, 0),)))
+        assert contour.status == "lost" if is_away else scene.error_mm(contour, shift) < 1
+
+
+@pytest.mark.parametrize("name", MATCHERS)
+def test_small_blob_in_other_surroundings_is_not_taken_for_the_target(oblique_grid, name):
+    scene = Scene(oblique_grid, width_mm=12)
+    tracker = scene.tracker(name)
+    for n in range(1, 10):
+        assert scene.error_mm(tracker.step(scene.frame((0, n), n / 4)), (0, n)) < 1
+    assert tracker.step(scene.frame((0, 9), 2.5, at=((-14, 12),))).status == "lost"
+    assert scene.error_mm(tracker.step(scene.frame((0, -15), 2.75)), (0, -15)) < 1
+
+
+@pytest.mark.parametrize("name", MATCHERS)
 def test_target_without_signal_on_one_side_is_lost(scene, name):
     frame = scene.frame((0, 1), 0.25)
     frame.array[0, scene.pixels_mm[0, :, 1] > scene.centre[1] + 8] = 0

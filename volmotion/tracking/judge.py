@@ -16,6 +16,8 @@ LEAST_CONTEXT = 0.45
 SLACK_NEAR, SLACK_FAR = 0.2, 0.06
 # After a jump it must also reach this, as the best of thousands of places was taken.
 CONVINCING = 0.85
+# A target under 20 mm across is a blob like many vessels, so after a jump only its surroundings can convince.
+BLOB_MM2 = np.pi * 10.0**2
 # Target and surroundings may fall short of 1 by these multiples of the usual, plus a margin.
 TARGET_SHORTFALL, CONTEXT_SHORTFALL, MARGIN = 3.0, 2.0, 0.1
 # A deep breath deforms more than the usual ones do.
@@ -28,6 +30,8 @@ AREA_FACTOR = 1.6
 N_DISTINCT, DISTINCT_DEVIATIONS = 12, 1.5
 # Such a target must keep this share of its usual step in brightness.
 LEAST_STEP = 0.35
+# After this many frames, a steady step may fall by at most these deviations, or by this share.
+N_STEADY, STEP_DEVIATIONS, STEP_SLACK = 8, 4.0, 0.3
 # At most this share of the target and its rim may newly lack signal.
 MOST_EMPTY = 0.15
 
@@ -38,10 +42,13 @@ class Evidence:
 
     target: float
     context: float
-    area_pixels: float
+    area_mm2: float
     step: float
     is_distinct: bool
     empty_share: float
+
+    def step_share(self, label: "Evidence") -> float:
+        return self.step / label.step if label.step else 1.0
 
 
 def weigh(
@@ -50,7 +57,7 @@ def weigh(
     brightness: FloatArray,
     distance_mm: FloatArray,
     rim_mm: float,
-    area: float,
+    area_mm2: float,
 ) -> Evidence:
     """From patches of the frame, of the label carried onto it, and of the distance from the target."""
     near, is_inside = distance_mm <= rim_mm, distance_mm <= rim_mm / 8
@@ -61,7 +68,7 @@ def weigh(
     step, deviation = _mean(inside) - _mean(rim), _mean(np.abs(inside - _mean(inside)))
     is_distinct = len(inside) >= N_DISTINCT and abs(step) > DISTINCT_DEVIATIONS * deviation
     empty_share = _mean((brightness[near] == 0).astype(np.float32))
-    return Evidence(target, context, area, step, is_distinct, empty_share)
+    return Evidence(target, context, area_mm2, step, is_distinct, empty_share)
 
 
 class Judge:
@@ -69,7 +76,7 @@ class Judge:
 
     def __init__(self) -> None:
         self._target = self._context = FIRST_USUAL
-        self._step_share, self._n_trusted = 1.0, 1
+        self._step_share, self._step_variance, self._n_trusted = 1.0, 0.0, 1
 
     def doubt(self, found: Evidence, label: Evidence, *, jumped: bool) -> str:
         """Why this is not the target, or nothing."""
@@ -79,7 +86,7 @@ class Judge:
         needed, context = self._target - SLACK_NEAR, min(LEAST_CONTEXT, self._context)
         if jumped:
             floor = max(floor, 1 - TARGET_SHORTFALL * (1 - self._target) - JUMP_MARGIN)
-            needed = max(CONVINCING, self._target - SLACK_FAR)
+            needed = np.inf if label.area_mm2 < BLOB_MM2 else max(CONVINCING, self._target - SLACK_FAR)
             context = max(context, 1 - CONTEXT_SHORTFALL * (1 - self._context) - JUMP_MARGIN)
         if not found.target >= floor:
             return f"Nothing within reach looks like the target: the best correlation is {found.target:.2f}."
@@ -87,10 +94,9 @@ class Judge:
             return f"The best match is in other surroundings, which correlate at {found.context:.2f}."
         if found.empty_share > label.empty_share + MOST_EMPTY:
             return "Part of the target is outside the frame, or has no signal."
-        if not 1 / AREA_FACTOR < (growth := found.area_pixels / label.area_pixels) < AREA_FACTOR:
+        if not 1 / AREA_FACTOR < (growth := found.area_mm2 / label.area_mm2) < AREA_FACTOR:
             return f"The target shows {growth:.0%} of its labelled area."
-        changed = found.target < self._target - SLACK_FAR
-        if changed and label.is_distinct and found.step / label.step < LEAST_STEP * self._step_share:
+        if found.target < self._target - SLACK_FAR and self._has_faded(found, label):
             return "The target no longer stands out from its surroundings. It may have left the plane."
         return ""
 
@@ -99,8 +105,16 @@ class Judge:
         rate = max(1 / self._n_trusted, USUAL_RATE)
         self._target += rate * (found.target - self._target)
         self._context += rate * (found.context - self._context)
-        if label.is_distinct:
-            self._step_share += rate * (found.step / label.step - self._step_share)
+        change = found.step_share(label) - self._step_share
+        self._step_share += rate * change
+        self._step_variance = (1 - rate) * (self._step_variance + rate * change**2)
+
+    def _has_faded(self, found: Evidence, label: Evidence) -> bool:
+        share, usual = found.step_share(label), self._step_share
+        if label.is_distinct and share < LEAST_STEP * usual:
+            return True
+        room = max(STEP_DEVIATIONS * np.sqrt(self._step_variance), STEP_SLACK * usual)
+        return bool(self._n_trusted >= N_STEADY and room < usual and share < usual - room)
 
 
 def _mean(values: FloatArray) -> float:

@@ -76,7 +76,8 @@ class TemplateTracker(GuardedTracker):
         distance_mm = self._pull(search.distances_mm[match.label][None], field)
         rim_mm = max(RIM_MM, 1.5 * search.pixel_mm.max())
         warped = self.warped(match.label, field)
-        return share, weigh(patch, warped, brightness, distance_mm, rim_mm, float(share.sum()))
+        area_mm2 = float(share.sum() * self.grid.spacing_mm[:2].prod())
+        return share, weigh(patch, warped, brightness, distance_mm, rim_mm, area_mm2)
 
     def _pull(
         self, source: FloatArray, field: FloatArray, fine: Sequence[int] = (1, 1), out: Sequence[int] = (1, 1)
