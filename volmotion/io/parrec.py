@@ -28,7 +28,7 @@ def read_header(path: Path) -> StoredImage:
             nx, ny, nz = map(int, header.get_data_shape()[:3])
             grid = Grid((nz, ny, nx), RAS_TO_LPS @ header.get_affine(origin="scanner"))
             order, labels = header.get_sorted_slice_indices().reshape(-1, nz), header.get_volume_labels()
-        except (parrec.PARRECError, TypeError, AssertionError):
+        except (parrec.PARRECError, TypeError, AttributeError, AssertionError):
             raise InputError("The PAR header is truncated or damaged. Export it again.") from None
     dtype, rows = header.get_data_dtype(), header.image_defs
     if records[0].stat().st_size < len(rows) * nx * ny * dtype.itemsize:
