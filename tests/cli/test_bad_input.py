@@ -62,6 +62,7 @@ def test_an_option_with_nothing_to_act_on_is_refused(chain, fails, forecast, tmp
     fails(["evaluate", chain.run, "--rate", 4], "Give --cine")
     fails(["view", chain.run, "--rate", 4, "--out", tmp_path / "a.png"], "Give --cine")
     fails(["report", chain.run, "--series", 3, "--out", tmp_path / "a.html"], "Give --scan")
+    fails(["report", chain.run, "--phase-key", "TriggerTime", "--out", tmp_path / "a.html"], "Give --scan")
     fails(["trace", chain.data / "truth.csv", "--rate", 4, "--time-column", "time_s"], "no times")
 
 

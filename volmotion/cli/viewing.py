@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from volmotion.cli.options import CineRate, Overwrite, Series, Truth
+from volmotion.cli.options import CineRate, Overwrite, PhaseKey, Series, Truth
 from volmotion.cli.text import counted
 from volmotion.errors import InputError
 
@@ -65,12 +65,15 @@ def report(
         list[Path] | None, Option(metavar="SCAN...", help="The 4D scan, for overlays of the registration.")
     ] = None,
     series: Series = None,
+    phase_key: PhaseKey = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Write one HTML file on how far a model or a run can be trusted."""
     from volmotion.view.report.writing import write_report
 
-    if series and not scan:
-        raise InputError("--series says how to read the scan. Give --scan, or leave it out.")
-    write_report(path, out, truth=truth, scan=scan or (), series=series or (), overwrite=overwrite)
+    if (series or phase_key) and not scan:
+        raise InputError("--series and --phase-key say how to read a scan. Give --scan, or leave them out.")
+    write_report(
+        path, out, truth=truth, scan=scan or (), series=series or (), phase_key=phase_key, overwrite=overwrite
+    )
     typer.echo(f"Wrote {out}.")

@@ -6,7 +6,9 @@ import pytest
 import SimpleITK as sitk
 from pydicom import uid
 from pydicom.tag import Tag
+from typer.testing import CliRunner
 
+from volmotion.cli import app
 from volmotion.geometry import Grid
 from volmotion.io.describe import describe
 from volmotion.io.images import read_volume
@@ -89,6 +91,21 @@ def test_user_may_name_the_key(export, refused):
         export.volume(phase, TemporalPositionIdentifier=phase, AcquisitionTime=f"10000{5 - phase}")
     assert phases(export.folder, phase_key="acquisitiontime") == [1, 0]
     refused(lambda: read_scan(export.folder, phase_key="TriggerTime"), "TemporalPositionIdentifier")
+
+
+def test_report_needs_the_key_that_the_model_was_fitted_with(export, phantom_scan, tmp_path):
+    for phase, volume in enumerate([phantom_scan[0], phantom_scan[len(phantom_scan) // 2]]):
+        tags = {"TemporalPositionIdentifier": phase, "AcquisitionTime": f"10000{5 - phase}"}
+        export.volume(grid=volume.grid, pixels=volume.array.astype("<i2"), **tags)
+
+    def run(*words):
+        return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+
+    key, model, page = ("--phase-key", "AcquisitionTime"), tmp_path / "a.vmm", tmp_path / "a.html"
+    run("fit", export.folder, *key, "--out", model)
+    assert "another order" in run("report", model, "--scan", export.folder, "--out", page).stderr
+    run("report", model, "--scan", export.folder, *key, "--out", page)
+    assert "before and after the model moves it" in page.read_text()
 
 
 def test_phase_key_that_leaves_holes_is_not_replaced_by_order(export, refused):

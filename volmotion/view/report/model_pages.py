@@ -144,8 +144,15 @@ def _add_overlays(page: Page, panels: Panels, scan: Sequence[Volume] | None) -> 
             f"The reference (magenta) and the model's phase {deepest} (green). --scan adds the real one."
         )
     else:
-        if len(scan) != model.n_phases or scan[0].grid.difference(model.reference.grid):
-            raise InputError("The scan is not the one that the model was fitted on. Give that one, or none.")
+        if (
+            len(scan) != model.n_phases
+            or scan[0].grid.difference(model.reference.grid)
+            or not np.array_equal(scan[model.reference_phase].array, model.reference.array)
+        ):
+            raise InputError(
+                "The scan is not the one that the model was fitted on, or its phases are in another order. "
+                "Give it as you gave it to fit, or give none."
+            )
         pairs = {"before": (model.reference, scan[deepest]), "after": (state.volume(), scan[deepest])}
         caption = f"Phase {deepest} (green) and the reference (magenta), before and after the model moves it."
 

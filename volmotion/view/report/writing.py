@@ -24,6 +24,7 @@ def write_report(
     truth: Path | None = None,
     scan: Sequence[Path] = (),
     series: Sequence[str] = (),
+    phase_key: str | None = None,
     overwrite: bool = False,
 ) -> None:
     """Of a run, a model or a population. It holds pictures of the patient, but no names of files."""
@@ -48,7 +49,7 @@ def write_report(
             with blame(run.path):
                 add_run(page, run, tracks)
             settings |= run.settings.model_dump() | run.versions
-        add_model(page, model, read_scan(*scan, series=series) if scan else None)
+        add_model(page, model, read_scan(*scan, series=series, phase_key=phase_key) if scan else None)
         page.heading("Settings and versions")
         settings |= {
             "engine": model.quality.engine,
