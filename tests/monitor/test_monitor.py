@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from threadpoolctl import ThreadpoolController
 
 import volmotion as vm
 
@@ -24,6 +25,21 @@ def test_the_monitor_warms_up_once_and_is_then_ok(steps):
     n_warming = statuses.index("ok")
     assert 0 < steps[n_warming].now.time_s <= 15
     assert statuses == ["warming_up"] * n_warming + ["ok"] * (len(steps) - n_warming)
+
+
+def test_a_step_holds_blas_to_one_thread_and_then_lets_go(phantom_model, cine, monkeypatch):
+    blas, invert, during = ThreadpoolController().select(user_api="blas"), np.linalg.inv, []
+    if not blas.info():
+        pytest.skip("this BLAS has no thread control")
+
+    def counts():
+        return [library["num_threads"] for library in blas.info()]
+
+    monitor = vm.MotionMonitor(phantom_model, horizon_s=0.4)
+    monkeypatch.setattr(np.linalg, "inv", lambda matrix: during.append(min(counts())) or invert(matrix))
+    with blas.limit(limits=2):
+        monitor.step(cine[0])
+        assert (set(during), set(counts())) == ({1}, {2})
 
 
 def test_a_step_never_changes_with_later_frames(follow, cine, steps):

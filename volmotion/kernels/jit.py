@@ -6,12 +6,10 @@ index stops loops from vectorising.
 """
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from numba import get_num_threads, njit, set_num_threads
+from numba import njit
 from numba.core.compiler import Compiler
 
 # By default an idle OpenMP thread spins for milliseconds. On a busy machine it then keeps the thread that it
@@ -36,14 +34,3 @@ piece = njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
 serial = njit(pipeline_class=_DistinctArrays, no_cpython_wrapper=True, **_OPTIONS)
 parallel = njit(parallel=True, cache=True, nogil=True, **_OPTIONS)
 single = njit(cache=True, nogil=True, **_OPTIONS)
-
-
-@contextmanager
-def on_one_thread() -> Iterator[None]:
-    """For work so small that threads would spend longer meeting than working."""
-    n_threads = get_num_threads()
-    set_num_threads(1)
-    try:
-        yield
-    finally:
-        set_num_threads(n_threads)

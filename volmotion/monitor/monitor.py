@@ -8,6 +8,7 @@ import numpy as np
 from volmotion.errors import InputError
 from volmotion.forecast import make_forecaster
 from volmotion.geometry import Frame
+from volmotion.kernels.threads import one_blas_thread
 from volmotion.motion import MotionModel, MotionState, Status
 from volmotion.surrogate import Belief, Estimate, estimate_motion
 from volmotion.surrogate.extractor import make_extractor
@@ -46,6 +47,7 @@ class Step:
 class MotionMonitor:
     """Follows a cine, one frame at a time, and forecasts the anatomy `horizon_s` ahead."""
 
+    @one_blas_thread()
     def __init__(self, model: MotionModel, *, horizon_s: float, forecaster: str = "transformer") -> None:
         self.model = model
         self.horizon_s = horizon_s
@@ -55,6 +57,7 @@ class MotionMonitor:
         self._last_time_s = self._last_trusted_s = -np.inf
         _rehearse(model)
 
+    @one_blas_thread()
     def step(self, frame: Frame) -> Step:
         if frame.time_s < self._last_time_s - MOST_LATE_S:
             raise InputError(f"Time runs backwards, from {self._last_time_s} s to {frame.time_s} s.")

@@ -11,6 +11,7 @@ from volmotion.arrays import FloatArray, Points
 from volmotion.geometry import Deformation, Volume, as_points
 from volmotion.geometry.deformation import require_covered
 from volmotion.kernels.interpolate import sample
+from volmotion.kernels.threads import one_blas_thread
 
 if TYPE_CHECKING:
     from volmotion.motion.model import MotionModel
@@ -46,6 +47,7 @@ class MotionState:
         weights = self.model.basis.weights(self.coefficients)
         return points + np.einsum("nc,ac->na", self._channels(points), weights)
 
+    @one_blas_thread()
     def uncertainty_mm(self, points_mm: ArrayLike) -> FloatArray:
         """For each point of the reference, the radius that holds its true position 95% of the time."""
         points, model = as_points(points_mm), self.model

@@ -9,6 +9,7 @@ import numpy as np
 from volmotion.arrays import FloatArray
 from volmotion.errors import InputError
 from volmotion.geometry import Frame
+from volmotion.kernels.threads import one_blas_thread
 from volmotion.motion import MotionModel, MotionState, Status
 from volmotion.motion.model import CineEncoder
 from volmotion.surrogate import surprise
@@ -247,6 +248,7 @@ def make_extractor(model: MotionModel) -> Extractor:
     return EncoderExtractor(model, model.encoder) if model.encoder else ImageExtractor(model)
 
 
+@one_blas_thread()
 def estimate_motion(model: MotionModel, frames: Sequence[Frame]) -> MotionState:
     """The state that explains simultaneous frames, from a cold start."""
     frames = list(frames)

@@ -9,7 +9,7 @@ import numpy as np
 from volmotion.arrays import BoolArray, FloatArray
 from volmotion.geometry import Frame, Grid
 from volmotion.geometry.masks import binarize
-from volmotion.kernels.jit import on_one_thread
+from volmotion.kernels.threads import on_one_thread
 from volmotion.tracking.protocol import Contour
 
 # Below this many pixels, a plain threshold would change a target's area or centre noticeably.
