@@ -3,7 +3,7 @@
     python benchmarks/verbs.py small|clinical|long [VERB...]
 
 Each scan is a phantom's exhale, warped by a growing share of its inhale field. Each cine repeats one regular
-breath. Both get fresh noise.
+breath. Both get fresh noise. The cohort's scans are small at every size.
 """
 
 import os
@@ -26,6 +26,7 @@ SIZES = {
     "long": ((48, 96, 96), 300, 128, 12_000),
 }
 PHASES_PER_BREATH, FRAMES_PER_BREATH, RATE_HZ, FIELD_MM = 10, 22, 5.0, 400.0
+N_SUBJECTS = 25
 COMMANDS = """--help
 info scan
 register scan/0.nii scan/5.nii --out field.nii.gz
@@ -37,7 +38,8 @@ evaluate run --latency 0.4
 export run --out export
 view run --out run.png
 report run --out run.html
-track cine/sagittal.nii --mask first.nii --horizon 0.4 --out tracked"""
+track cine/sagittal.nii --mask first.nii --horizon 0.4 --out tracked
+population cohort.csv --out cohort.vmp"""
 
 
 def write_scan(folder, phantom, shape, n_phases):
@@ -68,6 +70,12 @@ def write_cines(folder, phantom, n_pixels, duration_s):
             vm.write_volume(phantom.masks(grid=plane)["tumour"], folder / "first.nii")
 
 
+def write_cohort(folder):
+    for n in range(N_SUBJECTS):
+        write_scan(folder / f"cohort/{n}", vm.Phantom(1001 + n), *SIZES["small"][:2])
+    (folder / "cohort.csv").write_text("scan\n" + "".join(f"cohort/{n}/scan\n" for n in range(N_SUBJECTS)))
+
+
 def write_files(folder, size):
     phantom = vm.Phantom(1000)
     write_scan(folder, phantom, *size[:2])
@@ -92,6 +100,8 @@ if __name__ == "__main__":
         # Another process makes the files, as a child inherits its parent's peak.
         with ProcessPoolExecutor(1) as pool:
             pool.submit(write_files, Path(name), SIZES[size]).result()
+            if not verbs or "population" in verbs:
+                pool.submit(write_cohort, Path(name)).result()
         for command in COMMANDS.splitlines():
             if not verbs or command.split()[0] in verbs:
                 print("{:7.1f} s {:6.2f} GB  {}".format(*measure(command, name), command), flush=True)
